@@ -4,6 +4,7 @@
 //! gateway remembers is built from that, so no task or webhook logic is written once for each backend.
 
 mod embedded;
+mod format;
 mod key;
 mod redis;
 
