@@ -6,5 +6,24 @@
 
 mod support;
 
+mod cards;
+mod cli;
+mod credentials;
+mod demo;
+mod errors;
+mod forwarding;
+mod headers;
+mod intugle;
+mod keys;
+mod limits;
 mod samples;
+mod scopes;
 mod store;
+mod streams;
+mod telemetry;
+mod tls;
+mod tokens;
+mod translation;
+mod translation_rules;
+mod urls;
+mod vendors;

@@ -91,6 +91,11 @@ impl Client {
         self.rpc(target, &rpc).open().await
     }
 
+    /// A plain 1.0 send, for tests that care only whether it gets through.
+    pub async fn ping(&self, target: &str) -> Answer {
+        self.call(target, super::V1.send("echo hi")).await
+    }
+
     pub async fn connect(&self) -> Box<dyn Socket> {
         let socket = TcpStream::connect(self.address).await.unwrap();
         socket.set_nodelay(true).unwrap();

@@ -20,10 +20,12 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Certificate, Reply, client::Socket, reply::Step, sleep_ms};
+use super::{Certificate, Gateway, Reply, client::Socket, reply::Step, sleep_ms};
 
 #[derive(Clone, Debug)]
 pub struct Seen {
+    /// Numbered in the order in which they were accepted.
+    pub connection: usize,
     pub method: String,
     /// With its query.
     pub path: String,
@@ -105,13 +107,13 @@ impl Mock {
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
-                state.accepted.fetch_add(1, SeqCst);
+                let number = state.accepted.fetch_add(1, SeqCst);
                 let (state, acceptor) = (state.clone(), acceptor.clone());
                 connections.spawn(async move {
                     socket.set_nodelay(true)?;
                     match acceptor {
-                        Some(acceptor) => state.serve(acceptor.accept(socket).await?).await,
-                        None => state.serve(socket).await,
+                        Some(acceptor) => state.serve(number, acceptor.accept(socket).await?).await,
+                        None => state.serve(number, socket).await,
                     }
                 });
             }
@@ -127,6 +129,11 @@ impl Mock {
     /// An `[agents.NAME]` table, to which more keys can be appended.
     pub fn config(&self, name: &str, dialect: &str) -> String {
         format!("[agents.{name}]\nurl = \"{}/\"\ndialect = \"{dialect}\"\n", self.url())
+    }
+
+    /// A gateway that has this mock as the agent "a". `more` continues that agent's table.
+    pub async fn fronted(&self, dialect: &str, more: &str) -> Gateway {
+        Gateway::start(self.config("a", dialect) + more).await
     }
 
     pub fn requests(&self) -> Vec<Seen> {
@@ -158,10 +165,10 @@ impl Mock {
 }
 
 impl Shared {
-    async fn serve(&self, socket: impl Socket) -> io::Result<()> {
+    async fn serve(&self, connection: usize, socket: impl Socket) -> io::Result<()> {
         let mut socket = BufReader::new(socket);
         loop {
-            let seen = read_request(&mut socket).await?;
+            let seen = read_request(connection, &mut socket).await?;
             self.seen.lock().push(seen.clone());
             for step in (self.script)(&seen).into_steps() {
                 let played = match step {
@@ -197,7 +204,7 @@ async fn unless_closed(socket: &mut BufReader<impl Socket>, wait: impl Future<Ou
     }
 }
 
-async fn read_request(socket: &mut BufReader<impl Socket>) -> io::Result<Seen> {
+async fn read_request(connection: usize, socket: &mut BufReader<impl Socket>) -> io::Result<Seen> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         if socket.read_line(&mut head).await? == 0 {
@@ -207,7 +214,8 @@ async fn read_request(socket: &mut BufReader<impl Socket>) -> io::Result<Seen> {
     let mut words = head.split(' ').map(str::to_owned);
     let headers = head.lines().skip(1).filter_map(|line| line.split_once(':'));
     let headers = headers.map(|(name, value)| (name.to_lowercase(), value.trim().to_owned())).collect();
-    let mut seen = Seen { method: words.next().unwrap(), path: words.next().unwrap(), headers, body: String::new() };
+    let mut seen =
+        Seen { connection, method: words.next().unwrap(), path: words.next().unwrap(), headers, body: String::new() };
     assert_eq!(seen.header("transfer-encoding"), "", "a request's length is always known");
     socket.take(seen.header("content-length").parse().unwrap_or(0)).read_to_string(&mut seen.body).await?;
     Ok(seen)

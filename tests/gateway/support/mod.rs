@@ -14,6 +14,7 @@ mod client;
 mod gateway;
 mod mock;
 mod outcome;
+mod raw;
 mod reply;
 mod rpc;
 mod tls;
@@ -27,6 +28,7 @@ pub use client::{Answer, Client, Request, Stream};
 pub use gateway::{BINARY, Gateway, Setup, Signal};
 pub use mock::{Mock, Seen};
 pub use outcome::Outcome;
+pub use raw::RawConnection;
 pub use reply::{Gate, Reply};
 pub use rpc::{
     Dialect::{self, Intugle, Star, V1, V03},
