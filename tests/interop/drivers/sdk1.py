@@ -55,9 +55,8 @@ class Token(CredentialService):
 def channel(url: str) -> grpc.aio.Channel:
     if url.startswith("http://"):
         return grpc.aio.insecure_channel(url.removeprefix("http://"))
-    authority = url.removeprefix("https://").partition("/")[0]
     roots = Path(os.environ["SSL_CERT_FILE"]).read_bytes()
-    return grpc.aio.secure_channel(authority, grpc.ssl_channel_credentials(roots))
+    return grpc.aio.secure_channel(url, grpc.ssl_channel_credentials(roots))
 
 
 async def perform(call: Call) -> AsyncIterator[Json]:

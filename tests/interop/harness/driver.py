@@ -55,8 +55,9 @@ class Driver:
         def values() -> Iterator[Json]:
             try:
                 while "value" in (line := lines.get(timeout=PATIENCE)):
-                    # pytest shows what was printed beside a failure.
-                    print(call["op"], "<-", line["value"])
+                    # pytest shows this beside a failure, but cannot tell other threads apart.
+                    if threading.current_thread() is threading.main_thread():
+                        print(call["op"], "<-", line["value"])
                     yield line["value"]
             except queue.Empty:
                 raise TimeoutError(f"no answer to {call['op']} {call['params']}") from None
