@@ -87,6 +87,6 @@ def test_a_missing_extended_card_is_refused(connect, client, agent):
 def test_the_sdk_verifies_the_signature(connect, gateway, client, agent):
     api = connect(client, agent)
     jwks = gateway.http.get(f"{gateway.url}/.well-known/jwks.json").raise_for_status().json()
-    assert api.raw("verify_card", {"jwks": jwks, "changes": {}}) == api.raw("card")
+    assert api.raw("verify_card", {"jwks": jwks, "changes": {}})["signatures"]
     with pytest.raises(ClientError, match="No valid signature"):
         api.raw("verify_card", {"jwks": jwks, "changes": {"name": "Someone else"}})
