@@ -243,7 +243,9 @@ mod embedded {
     #[tokio::test]
     async fn it_agrees_with_a_map_across_flushes_merges_and_restarts() {
         let folder = TempDir::new().unwrap();
-        let mut store = open_in(folder.path()).await;
+        // A short retention adds the merges that clear removals away, which leave older segments beneath them.
+        let location = Location::Embedded { folder: folder.path().into(), max_size: u64::MAX, retention: BRIEF };
+        let mut store = open(&location).await.unwrap();
         let mut random = fastrand::Rng::with_seed(1);
         let mut keys: Vec<_> = (0..300u32).map(|n| Key::new(Table::TaskClaims, &[&n.to_le_bytes()])).collect();
         // Neighbours in the sort order: one digest in two tables, and two digests that differ only at the end.
@@ -274,7 +276,7 @@ mod embedded {
             }
             if round % 3 == 2 {
                 drop(store);
-                store = open_in(folder.path()).await;
+                store = open(&location).await.unwrap();
             }
             for (&key, expected) in keys.iter().zip(&model) {
                 let rows = store.rows(key).await.unwrap().into_iter().map(|(field, value)| (field, value.to_vec()));
@@ -284,7 +286,44 @@ mod embedded {
                 }
             }
         }
-        eventually("segments merge", async || store.size().unwrap() < 10 << 20).await;
+    }
+
+    #[tokio::test]
+    async fn a_merge_keeps_the_newest_row_and_hides_those_in_older_segments() {
+        let folder = TempDir::new().unwrap();
+        let (store, key) = (open_in(folder.path()).await, key("k"));
+        // Too large to be merged with the small segments that follow.
+        let large = Change::put(key, b"large", vec![0; 9 << 20], None);
+        store.write(vec![large, put(key, "removed", "", None), put(key, "expired", "", None)]).await.unwrap();
+        store.close().await;
+        store
+            .write(vec![Change::remove(key, b"removed"), put(key, "expired", "", Some(Duration::ZERO))])
+            .await
+            .unwrap();
+        for n in 0..8 {
+            store.write(vec![put(key, "n", &n.to_string(), None)]).await.unwrap();
+            flush(&store).await;
+        }
+        eventually("the small segments merge", async || store.size().unwrap() < 11 << 20).await;
+        assert_eq!(fields(&store, key).await, ["large", "n"]);
+        assert_eq!(get(&store, key, "n").await.unwrap(), "7");
+    }
+
+    #[tokio::test]
+    async fn what_a_crash_left_of_a_merge_is_cleared_away() {
+        let folder = TempDir::new().unwrap();
+        flush(&open_in(folder.path()).await).await;
+        let [input, output, unfinished] = ["0", "1", "2"].map(|id| folder.path().join("segments").join(id));
+        for file in files(&input) {
+            for copy in [&output, &unfinished].map(|segment| segment.join(file.strip_prefix(&input).unwrap())) {
+                fs::create_dir_all(copy.parent().unwrap()).unwrap();
+                fs::copy(&file, copy).unwrap();
+            }
+        }
+        fs::remove_file(unfinished.join("whole")).unwrap();
+        let store = open_in(folder.path()).await;
+        eventually("they are deleted", async || !input.exists() && !unfinished.exists()).await;
+        assert_eq!(get(&store, key("ballast"), "").await.unwrap().len(), 1 << 20);
     }
 
     #[tokio::test]

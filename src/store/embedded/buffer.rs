@@ -8,10 +8,13 @@ use super::{
 };
 
 /// The size at which a buffer becomes a segment. A start after a crash reads up to two.
-pub const TARGET_LEN: usize = 16 << 20;
+pub const TARGET_LEN: usize = 12 << 20;
 /// The size at which writers wait for the flush.
 pub const MAX_LEN: usize = TARGET_LEN + (4 << 20);
 const BUCKETS: usize = 1 << 16;
+const PREFETCHED_ROWS: usize = 64;
+/// In place of a row that a newer one hides. No offset is this large.
+const REPLACED: u64 = u64::MAX;
 
 /// A hash index that only ever links a row in front of its bucket, so a write compares nothing.
 struct Chains {
@@ -27,7 +30,7 @@ struct Link {
 
 impl Chains {
     fn new() -> Self {
-        Self { heads: vec![0; BUCKETS], links: Vec::new() }
+        Self { heads: vec![0; BUCKETS], links: Vec::with_capacity(MAX_LEN / 64) }
     }
 
     fn add(&mut self, probe: Probe, offset: u32) {
@@ -53,6 +56,16 @@ pub struct Buffer {
 impl Buffer {
     pub fn new() -> Self {
         Self { bytes: Vec::with_capacity(MAX_LEN), by_key: Chains::new(), by_row: Chains::new(), first_expiry: NEVER }
+    }
+
+    /// Empties it but keeps its memory, which is cheaper than faulting in new pages.
+    pub fn cleared(mut self) -> Self {
+        self.bytes.clear();
+        for chains in [&mut self.by_key, &mut self.by_row] {
+            chains.heads.fill(0);
+            chains.links.clear();
+        }
+        Self { first_expiry: NEVER, ..self }
     }
 
     pub fn len(&self) -> usize {
@@ -105,7 +118,7 @@ impl Buffer {
 
     /// The newest row of each name, in order, and at most how many filter entries they need.
     pub fn sorted(&self) -> (impl Iterator<Item = Row<'_>>, u64) {
-        let row = |entry: u64| Row::first(&self.bytes[entry as u32 as usize..]);
+        let row = move |entry: u64| Row::first(&self.bytes[entry as u32 as usize..]);
         // Plain numbers sort several times faster than names: the start of the digest, then the offset.
         let entry = |offset: u32| {
             let digest = row(offset.into()).map_or(0, |row| row::rank(row.name));
@@ -118,12 +131,27 @@ impl Buffer {
         for tied in order.chunk_by_mut(|a, b| a >> 32 == b >> 32) {
             keys += 1;
             if tied.len() > 1 {
+                self.prefetch(tied);
                 ties.extend(tied.iter().filter_map(|&entry| Some((row(entry)?.name, Reverse(entry)))));
                 ties.sort_unstable();
+                ties.dedup_by_key(|(name, _)| *name);
+                tied.fill(REPLACED);
                 tied.iter_mut().zip(ties.drain(..)).for_each(|(slot, (_, Reverse(entry)))| *slot = entry);
             }
         }
-        order.dedup_by(|a, b| *a >> 32 == *b >> 32 && row(*a).map(|row| row.name) == row(*b).map(|row| row.name));
-        (order.into_iter().filter_map(row), keys + self.by_row.links.len() as u64)
+        order.retain(|&entry| entry != REPLACED);
+        let rows = (0..order.len()).filter_map(move |index| {
+            if index.is_multiple_of(PREFETCHED_ROWS) {
+                self.prefetch(&order[index..order.len().min(index + PREFETCHED_ROWS)]);
+            }
+            row(order[index])
+        });
+        (rows, keys + self.by_row.links.len() as u64)
+    }
+
+    fn prefetch(&self, entries: &[u64]) {
+        for line in [0, 64, 128] {
+            row::prefetch(&self.bytes, entries.iter().map(|&entry| entry as u32 as usize + line));
+        }
     }
 }

@@ -15,7 +15,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{
     Result,
-    buffer::{MAX_LEN, TARGET_LEN},
+    buffer::{Buffer, MAX_LEN, TARGET_LEN},
     folder::{self, Disk},
     journal::{FRAME_HEADER_LEN, Journal},
     plan::Schedule,
@@ -117,7 +117,7 @@ impl Engine {
         let journals = folder.join(folder::JOURNALS);
         let mut sealed = Journal::recover(&journals, first)?;
         let state = State {
-            active: sealed.pop().map_or_else(|| Journal::open(&journals, first), Ok)?,
+            active: sealed.pop().map_or_else(|| Journal::open(&journals, first, Buffer::new()), Ok)?,
             settled: Arc::new(Settled { sealed: sealed.into_iter().map(Arc::new).collect(), segments }),
             faults: Faults::default(),
             disk_is_nearly_full: Disk::under(folder).is_nearly_full(),

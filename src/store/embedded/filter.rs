@@ -8,6 +8,7 @@ pub const PAGE_LEN: usize = 4096;
 const BLOCK_LEN: usize = 64;
 const BITS_PER_ENTRY: u64 = 9;
 const BITS_SET: u32 = 6;
+const BATCH: usize = 64;
 
 /// The hash of a key or of a row.
 #[derive(Clone, Copy)]
@@ -64,7 +65,9 @@ pub fn pages_for(entries: u64) -> u32 {
 }
 
 pub struct Filter {
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
+    /// Set together, so that their cache misses overlap.
+    waiting: Vec<Probe>,
     pub pages: u32,
     pub entries: u64,
 }
@@ -72,13 +75,28 @@ pub struct Filter {
 impl Filter {
     pub fn with_capacity(entries: u64) -> Self {
         let pages = pages_for(entries);
-        Self { bytes: vec![0; pages as usize * PAGE_LEN], pages, entries: 0 }
+        Self { bytes: vec![0; pages as usize * PAGE_LEN], waiting: Vec::with_capacity(BATCH), pages, entries: 0 }
     }
 
     #[inline]
     pub fn add(&mut self, probe: Probe) {
-        let block = &mut self.bytes[probe.block_start(self.pages)..][..BLOCK_LEN];
-        probe.masks().for_each(|(byte, mask)| block[byte] |= mask);
         self.entries += 1;
+        self.waiting.push(probe);
+        if self.waiting.len() == BATCH {
+            self.set_waiting();
+        }
+    }
+
+    pub fn pages(&mut self) -> impl Iterator<Item = &[u8]> {
+        self.set_waiting();
+        self.bytes.chunks(PAGE_LEN)
+    }
+
+    fn set_waiting(&mut self) {
+        row::prefetch(&self.bytes, self.waiting.iter().map(|probe| probe.block_start(self.pages) + BLOCK_LEN - 1));
+        for probe in self.waiting.drain(..) {
+            let block = &mut self.bytes[probe.block_start(self.pages)..][..BLOCK_LEN];
+            probe.masks().for_each(|(byte, mask)| block[byte] |= mask);
+        }
     }
 }

@@ -33,8 +33,10 @@ pub fn claim(folder: &Path) -> Result<File> {
     } else {
         format::check(found.trim())?;
     }
-    [JOURNALS, SEGMENTS].iter().try_for_each(|name| create(&folder.join(name)))?;
-    sync(folder)?;
+    if !folder.join(SEGMENTS).exists() || !folder.join(JOURNALS).exists() {
+        [JOURNALS, SEGMENTS].iter().try_for_each(|name| create(&folder.join(name)))?;
+        sync(folder)?;
+    }
     Ok(marker)
 }
 
@@ -97,6 +99,6 @@ impl Disk {
 
     /// Whether a segment of this size leaves room for the journal to grow meanwhile.
     pub fn fits(&self, bytes: u64) -> bool {
-        self.free > bytes + bytes / 8 + self.reserve / 16
+        self.free > bytes + bytes / 8 + (2 * bytes).min(self.reserve / 8) + (64 << 10)
     }
 }

@@ -25,16 +25,18 @@ pub struct Journal {
 
 impl Journal {
     /// Opens or creates one, and reads it as far as it is whole: a crash may have cut the last frame short.
-    pub fn open(folder: &Path, generation: u64) -> io::Result<Self> {
+    pub fn open(folder: &Path, generation: u64, mut buffer: Buffer) -> io::Result<Self> {
         let path = folder.join(generation.to_string());
         let file = File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-        let (mut len, mut buffer, mut rows) = (0, Buffer::new(), Vec::new());
+        let (mut len, mut rows) = (0, Vec::new());
         let mut reader = BufReader::with_capacity(1 << 16, &file);
         while read_frame(&mut reader, &mut rows)? {
             buffer.extend(&rows);
             len += (FRAME_HEADER_LEN + rows.len()) as u64;
         }
-        file.set_len(len)?;
+        if file.metadata()?.len() > len {
+            file.set_len(len)?;
+        }
         Ok(Self { generation, path, file: Arc::new(file), len, buffer })
     }
 
@@ -45,7 +47,7 @@ impl Journal {
             if generation < first {
                 fs::remove_file(folder.join(generation.to_string()))?;
             } else {
-                journals.push(Self::open(folder, generation)?);
+                journals.push(Self::open(folder, generation, Buffer::new())?);
             }
         }
         Ok(journals)

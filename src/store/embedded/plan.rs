@@ -9,7 +9,7 @@ use super::{
 };
 
 /// How many segments of a size become one of the next size.
-const FAN_IN: usize = 4;
+const FAN_IN: usize = 8;
 /// Larger ones are not merged further, which bounds the time, disk and memory that one merge takes.
 const LARGEST_INPUT: u64 = 512 << 20;
 
@@ -36,7 +36,7 @@ impl Schedule {
             // A removal frees space only when it meets the row that it hides.
             if segment.summary.removals > 0 && age >= self.retention.max(self.pause) {
                 let run = index.saturating_sub(1)..index + 1;
-                if segments[run.clone()].iter().any(|segment| tier(segment) < tier_of(LARGEST_INPUT)) {
+                if segments[run.clone()].iter().any(|segment| segment.size < LARGEST_INPUT) {
                     runs.push(run);
                 }
             }
@@ -52,6 +52,11 @@ impl Schedule {
         let has_shrunk = summary.filter_pages > 2 * filter::pages_for(summary.filter_entries);
         has_shrunk || expired > summary.expiries.len() / 3 || (expired > 0 && is_all_that_will && age >= self.retention)
     }
+}
+
+/// Whether more segments are waiting than merging leaves when it keeps up.
+pub fn is_behind(segments: &[Arc<Segment>]) -> bool {
+    segments.iter().filter(|segment| segment.size < LARGEST_INPUT).count() > 3 * FAN_IN
 }
 
 /// About how much of a segment a merge would keep.
@@ -82,7 +87,7 @@ fn tier(segment: &Segment) -> u32 {
     tier_of(segment.size)
 }
 
-/// The bounds fall at 8, 32, 128 and 512 MiB, well away from the sizes that full buffers merge into.
+/// The bounds fall at 1, 8, 64 and 512 MiB, well away from the sizes that full buffers merge into.
 fn tier_of(size: u64) -> u32 {
     (size >> 17).max(1).ilog(FAN_IN as u64)
 }

@@ -121,3 +121,9 @@ impl<'a> Row<'a> {
 pub fn rank(name: &[u8]) -> u128 {
     u128::from_be_bytes(name.first_chunk().copied().unwrap_or_default())
 }
+
+/// Loads scattered bytes into the processor's cache side by side, where using them one by one would wait for each.
+#[inline]
+pub fn prefetch(bytes: &[u8], offsets: impl Iterator<Item = usize>) {
+    std::hint::black_box(offsets.filter_map(|offset| bytes.get(offset)).fold(0, |all, byte| all ^ byte));
+}

@@ -5,12 +5,13 @@
 
 use std::{ops::Range, sync::Arc};
 
-use lsm_tree::{AbstractTree, AnyTree, Guard, SeqNo, Slice};
+use lsm_tree::{AbstractTree, AnyTree, InternalValue, SeqNo, Slice, Table};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{
     Result, damaged,
-    filter::{self, Filter, Probe},
+    filter::{Filter, Probe},
     merge::Chunks,
     row::{self, KEY_LEN, NEVER, Name, REMOVED, Row, Time},
 };
@@ -41,6 +42,8 @@ pub struct Segment {
     /// Counts up, and is the folder's name.
     pub id: u64,
     tree: AnyTree,
+    /// The tree's files, in order.
+    tables: Vec<Table>,
     pub size: u64,
     pub summary: Summary,
     filters: Arc<FilterCache>,
@@ -50,7 +53,9 @@ impl Segment {
     pub fn load(id: u64, tree: AnyTree, filters: Arc<FilterCache>) -> Result<Self> {
         let summary = tree.get([SUMMARY], SeqNo::MAX)?.ok_or_else(damaged)?;
         let summary = postcard::from_bytes(&summary).map_err(|_| damaged())?;
-        Ok(Self { id, size: tree.disk_space(), tree, summary, filters })
+        let mut tables: Vec<_> = tree.current_version().iter_tables().cloned().collect();
+        tables.sort_by(|a, b| a.metadata.key_range.min().cmp(b.metadata.key_range.min()));
+        Ok(Self { id, size: tree.disk_space(), tree, tables, summary, filters })
     }
 
     pub fn may_hold(&self, probe: Probe) -> Result<bool> {
@@ -62,8 +67,17 @@ impl Segment {
 
     /// Starts with the chunk that would hold `name`.
     pub fn chunks_from(&self, name: &[u8]) -> Chunks {
-        let chunks = self.tree.range(item_key(CHUNK, name)..item_key(FILTER, &[]), SeqNo::MAX, None);
-        Box::new(chunks.map(|item| Ok(item.value()?)))
+        // Straight from the tables: the tree's own iterator looks ahead, which triples the blocks that a lookup reads.
+        let from = item_key(CHUNK, name);
+        let tables = self.tables.iter().filter(|table| *table.metadata.key_range.max() >= from);
+        let tables: SmallVec<[Table; 2]> = tables.cloned().collect();
+        chunks(tables.into_iter().flat_map(move |table| table.range(from.clone()..)))
+    }
+
+    /// Reads past the block cache, which a merge would only empty.
+    pub fn all_chunks(&self) -> Result<Chunks> {
+        let scans = self.tables.iter().map(Table::scan).collect::<lsm_tree::Result<Vec<_>>>()?;
+        Ok(chunks(scans.into_iter().flatten()))
     }
 
     pub fn forget_filter(&self) {
@@ -71,6 +85,13 @@ impl Segment {
             self.filters.remove(&(self.id, number));
         }
     }
+}
+
+fn chunks(items: impl Iterator<Item = lsm_tree::Result<InternalValue>> + 'static) -> Chunks {
+    Box::new(items.map_while(|item| match item {
+        Ok(item) => item.key.user_key.starts_with(&[CHUNK]).then_some(Ok(item.value)),
+        Err(error) => Some(Err(error.into())),
+    }))
 }
 
 fn item_key(kind: u8, rest: &[u8]) -> Slice {
@@ -148,7 +169,7 @@ impl<'a> Writer<'a> {
 
     pub fn finish(mut self) -> Result<()> {
         self.end_chunk()?;
-        for (number, page) in (0u32..).zip(self.filter.bytes.chunks(filter::PAGE_LEN)) {
+        for (number, page) in (0u32..).zip(self.filter.pages()) {
             (self.put)(item_key(FILTER, &number.to_be_bytes()), page)?;
         }
         self.summary.expiries.sort_unstable();

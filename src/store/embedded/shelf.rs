@@ -21,7 +21,7 @@ use super::{
     segment::{FilterCache, Outline, Segment, Writer},
 };
 
-const BLOCK_CACHE_BYTES: u64 = 8 << 20;
+const BLOCK_CACHE_BYTES: u64 = 4 << 20;
 /// Enough for ten million tasks.
 const FILTER_CACHE_BYTES: usize = 36 << 20;
 /// A file that is made last and deleted first.
@@ -31,6 +31,8 @@ pub struct Shelf {
     folder: PathBuf,
     /// Replaced by a merge, and perhaps still being read.
     retired: Mutex<Vec<Arc<Segment>>>,
+    /// Left by a crash. Deleting a large one would delay the start.
+    unfinished: Mutex<Vec<u64>>,
     blocks: Arc<Cache>,
     filters: Arc<FilterCache>,
     next_id: AtomicU64,
@@ -43,6 +45,7 @@ impl Shelf {
         let shelf = Self {
             folder,
             retired: Mutex::default(),
+            unfinished: Mutex::default(),
             blocks: Arc::new(Cache::with_capacity_bytes(BLOCK_CACHE_BYTES)),
             filters: Arc::new(FilterCache::new(FILTER_CACHE_BYTES / filter::PAGE_LEN)),
             next_id: AtomicU64::new(ids.last().map_or(0, |id| id + 1)),
@@ -51,7 +54,7 @@ impl Shelf {
         // A crash can leave a segment unfinished, or a merge's inputs beside its output.
         for id in ids.into_iter().rev() {
             if !shelf.path(id).join(WHOLE).try_exists()? {
-                shelf.delete(id)?;
+                shelf.unfinished.lock().push(id);
                 continue;
             }
             let segment = shelf.load(id, shelf.tree(id)?)?;
@@ -96,11 +99,9 @@ impl Shelf {
     /// Deletes what nothing reads any more. Left to the last reader, that would stall a call.
     pub fn sweep(&self) -> Result<()> {
         let unread: Vec<_> = self.retired.lock().extract_if(.., |segment| Arc::strong_count(segment) == 1).collect();
-        for segment in unread {
-            segment.forget_filter();
-            self.delete(segment.id)?;
-        }
-        Ok(())
+        unread.iter().for_each(|segment| segment.forget_filter());
+        let unfinished = std::mem::take(&mut *self.unfinished.lock());
+        Ok(unread.iter().map(|segment| segment.id).chain(unfinished).try_for_each(|id| self.delete(id))?)
     }
 
     fn delete(&self, id: u64) -> io::Result<()> {

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Result,
-    buffer::TARGET_LEN,
+    buffer::{Buffer, TARGET_LEN},
     damaged, disk_full,
     engine::Engine,
     filter::Probe,
@@ -27,20 +27,21 @@ const RETRY_MERGE_AFTER: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(5);
 /// A smaller buffer costs too little, to keep or to replay, to be worth a segment.
 const SMALL_BUFFER: usize = 1 << 20;
-/// With more segments than this, merging stops giving way to calls.
-const SEGMENT_BACKLOG: usize = 16;
 
-/// How far the active journal had come at the last sync.
+/// What the flushing thread remembers.
 pub struct Progress {
+    /// How far the active journal had come at the last sync.
     generation: Option<u64>,
     len: u64,
     synced: Instant,
     last_rotation: Time,
+    /// The last buffer flushed, kept for reuse while writes keep coming.
+    spare: Option<Buffer>,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { generation: None, len: 0, synced: Instant::now(), last_rotation: row::now() }
+        Self { generation: None, len: 0, synced: Instant::now(), last_rotation: row::now(), spare: None }
     }
 }
 
@@ -63,7 +64,7 @@ pub fn tend_buffers(engine: &Engine, closing: bool) {
     let mut progress = engine.progress.lock();
     // Only a cancelled call leaves anything queued for long.
     let _ = engine.commit(&mut engine.state.lock());
-    let flushed = flush_sealed(engine).and_then(|()| rotate_if_due(engine, &mut progress, closing));
+    let flushed = flush_sealed(engine, &mut progress).and_then(|()| rotate_if_due(engine, &mut progress, closing));
     let synced = sync(engine, &mut progress);
     let disk = Disk::under(&engine.folder);
     let mut state = engine.state.lock();
@@ -78,17 +79,26 @@ fn rotate_if_due(engine: &Engine, progress: &mut Progress, closing: bool) -> Res
     let Journal { generation, len, ref buffer, .. } = state.active;
     let is_idle = closing || (len == progress.len && progress.synced.elapsed() >= IDLE);
     let has_waste = buffer.first_expiry <= now && now >= progress.last_rotation + engine.schedule.pause;
-    if !(buffer.len() >= TARGET_LEN || (is_idle && buffer.len() >= SMALL_BUFFER) || has_waste) {
+    // While there is a spare, the active buffer may be a reused one, which is large however little it holds.
+    let is_large = buffer.len() >= SMALL_BUFFER || progress.spare.is_some();
+    let is_full = buffer.len() >= TARGET_LEN;
+    if !(is_full || (is_idle && is_large) || has_waste) {
         return Ok(());
     }
     drop(state);
-    let next = Journal::open(&engine.folder.join(folder::JOURNALS), generation + 1)?;
+    let buffer = progress.spare.take().filter(|_| is_full).unwrap_or_else(Buffer::new);
+    let next = Journal::open(&engine.folder.join(folder::JOURNALS), generation + 1, buffer)?;
     let mut state = engine.state.lock();
     let full = std::mem::replace(&mut state.active, next);
     Arc::make_mut(&mut state.settled).sealed.push(Arc::new(full));
     drop(state);
     progress.last_rotation = now;
-    flush_sealed(engine)
+    flush_sealed(engine, progress)?;
+    if !is_full {
+        progress.spare = None;
+        release_memory();
+    }
+    Ok(())
 }
 
 fn sync(engine: &Engine, progress: &mut Progress) -> Result<()> {
@@ -103,12 +113,13 @@ fn sync(engine: &Engine, progress: &mut Progress) -> Result<()> {
     if generation != progress.generation {
         folder::sync(&engine.folder.join(folder::JOURNALS))?;
     }
-    *progress = Progress { generation, len, synced: Instant::now(), ..*progress };
+    (progress.generation, progress.len, progress.synced) = (generation, len, Instant::now());
     Ok(())
 }
 
-fn flush_sealed(engine: &Engine) -> Result<()> {
-    for journal in engine.settled().sealed.clone() {
+fn flush_sealed(engine: &Engine, progress: &mut Progress) -> Result<()> {
+    let sealed = engine.settled().sealed.clone();
+    for journal in sealed {
         let (now, older) = (row::now(), engine.settled().segments.clone());
         let disk = Disk::under(&engine.folder);
         if !disk.fits(journal.len) && !disk.fits(journal.buffer.live_bytes(now)) {
@@ -127,6 +138,8 @@ fn flush_sealed(engine: &Engine) -> Result<()> {
         drop(state);
         fs::remove_file(&journal.path)?;
         engine.merge_wanted.notify_one();
+        drop(rows);
+        progress.spare = Arc::into_inner(journal).map(|journal| journal.buffer.cleared());
     }
     Ok(())
 }
@@ -162,13 +175,14 @@ fn merge_next(engine: &Engine) -> Result<bool> {
         bytes: inputs.iter().map(|segment| segment.size).sum(),
         filter_entries: inputs.iter().map(|segment| segment.summary.filter_entries).sum(),
     };
-    let sources = inputs.iter().rev().map(|segment| segment.chunks_from(&[])).collect();
-    let pace = give_way(engine, || engine.settled().segments.len() > SEGMENT_BACKLOG);
+    let sources = inputs.iter().rev().map(|segment| segment.all_chunks()).collect::<Result<_>>()?;
+    let pace = give_way(engine, || plan::is_behind(&engine.settled().segments));
     let fill = |writer: &mut Writer| merge(sources, &[], |row| carry(row, older, now, writer).map(|()| true));
     let merged = engine.shelf.add(outline, pace, fill)?;
     // A flush only appends, so the run is still where it was.
     let replaced: Vec<_> = Arc::make_mut(&mut engine.state.lock().settled).segments.splice(run, [merged]).collect();
     engine.shelf.retire(replaced);
+    release_memory();
     Ok(true)
 }
 
@@ -185,6 +199,11 @@ fn carry(row: Row, older: &[Arc<Segment>], now: Time, writer: &mut Writer) -> Re
         }
     }
     Ok(())
+}
+
+/// The allocator returns freed pages only in passing, which on a thread that mostly sleeps may be never.
+fn release_memory() {
+    mimalloc::collect(true);
 }
 
 /// Lets a call that shares this core run every 100 µs or so, unless the work has fallen behind.
