@@ -6,18 +6,32 @@
 
 mod support;
 
+mod bindings;
 mod cards;
 mod cli;
+mod client_certificates;
 mod credentials;
 mod demo;
 mod errors;
+mod faults;
+mod files;
 mod forwarding;
+mod group_members;
+mod groups;
 mod headers;
+mod held;
 mod intugle;
 mod keys;
 mod limits;
+mod listing;
+mod ownership;
+mod reload;
+mod replicas;
+mod retention;
 mod samples;
 mod scopes;
+mod several_gateways;
+mod shutdown;
 mod store;
 mod streams;
 mod telemetry;
@@ -27,3 +41,4 @@ mod translation;
 mod translation_rules;
 mod urls;
 mod vendors;
+mod webhooks;

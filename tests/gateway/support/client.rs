@@ -97,11 +97,15 @@ impl Client {
     }
 
     pub async fn connect(&self) -> Box<dyn Socket> {
-        let socket = TcpStream::connect(self.address).await.unwrap();
-        socket.set_nodelay(true).unwrap();
-        let Some(certificate) = &self.trusted else { return Box::new(socket) };
+        self.try_connect().await.unwrap()
+    }
+
+    pub async fn try_connect(&self) -> std::io::Result<Box<dyn Socket>> {
+        let socket = TcpStream::connect(self.address).await?;
+        socket.set_nodelay(true)?;
+        let Some(certificate) = &self.trusted else { return Ok(Box::new(socket)) };
         let config = certificate.client_config(rustls::ALL_VERSIONS, &[if self.http2 { "h2" } else { "http/1.1" }]);
-        Box::new(TlsConnector::from(config).connect(self.address.ip().into(), socket).await.unwrap())
+        Ok(Box::new(TlsConnector::from(config).connect(self.address.ip().into(), socket).await?))
     }
 }
 
@@ -141,9 +145,15 @@ impl Request {
         soon("the response's headers", self.try_open()).await.unwrap()
     }
 
-    pub async fn try_open(self) -> hyper::Result<Stream> {
+    /// `None` if no whole response came, as when nothing listens.
+    pub async fn try_send(self) -> Option<Answer> {
+        let stream = soon("the response's headers", self.try_open()).await.ok()?;
+        Some(stream.rest().await).filter(|answer| !answer.broken)
+    }
+
+    pub async fn try_open(self) -> Result<Stream, Box<dyn std::error::Error + Send + Sync>> {
         let Self { client, method, path, mut headers, body } = self;
-        let socket = TokioIo::new(client.connect().await);
+        let socket = TokioIo::new(client.try_connect().await?);
         let uri = if client.http2 { client.origin() + &path } else { path };
         if !client.http2 {
             headers.entry(header::HOST).or_insert(client.address.to_string().parse().unwrap());
@@ -228,10 +238,13 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// Adds the next piece to `received`; false at the end.
+    /// Adds the next piece to `received`, and trailers to the headers; false at the end.
     pub async fn read(&mut self) -> bool {
         match soon("more of the body", self.body.frame()).await {
-            Some(Ok(frame)) => self.received.extend_from_slice(&frame.into_data().unwrap_or_default()),
+            Some(Ok(frame)) => match frame.into_data() {
+                Ok(data) => self.received.extend_from_slice(&data),
+                Err(frame) => self.head.headers.extend(frame.into_trailers().unwrap_or_default()),
+            },
             Some(Err(_)) => self.head.broken = true,
             None => return false,
         }

@@ -31,6 +31,7 @@ pub struct Setup {
     env: Vec<(String, String)>,
     certificate: Option<Certificate>,
     read_log: bool,
+    file_limit: Option<u32>,
 }
 
 impl Setup {
@@ -47,7 +48,14 @@ impl Setup {
             "#
         );
         let folder = tempfile::tempdir().unwrap();
-        let setup = Self { folder, config: base.parse().unwrap(), env: Vec::new(), certificate: None, read_log: true };
+        let setup = Self {
+            folder,
+            config: base.parse().unwrap(),
+            env: Vec::new(),
+            certificate: None,
+            read_log: true,
+            file_limit: None,
+        };
         setup.file("secret", SECRET).file("sample-token", SAMPLE_TOKEN).toml(toml)
     }
 
@@ -80,6 +88,11 @@ impl Setup {
         self
     }
 
+    /// Runs it under `ulimit -n`.
+    pub fn file_limit(self, descriptors: u32) -> Self {
+        Self { file_limit: Some(descriptors), ..self }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -109,7 +122,10 @@ impl Setup {
     }
 
     fn command(&self, config: &str, arguments: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(if self.file_limit.is_some() { "/bin/sh" } else { BINARY });
+        if let Some(limit) = self.file_limit {
+            command.args(["-c", r#"ulimit -n "$0" && exec "$@""#, &limit.to_string(), BINARY]);
+        }
         command.args(arguments).arg("--config").arg(self.path(config));
         command.env_clear().envs(self.env.iter().cloned()).kill_on_drop(true);
         command
@@ -247,6 +263,22 @@ impl Gateway {
 
     pub fn stderr(&self) -> String {
         self.process.stderr.lock().join("\n")
+    }
+
+    /// How many lines of standard error have this `event`.
+    pub fn logged(&self, event: &str) -> usize {
+        json_lines(&self.process.stderr).iter().filter(|line| line["event"] == event).count()
+    }
+
+    /// Sends `SIGHUP` and waits for the reload.
+    pub async fn reload(&self) {
+        let before = self.logged("reloaded");
+        self.signal(Signal::HUP);
+        eventually("a reload", async || self.logged("reloaded") > before).await;
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.child.try_wait().unwrap().is_none()
     }
 
     /// Merges `toml` into the configuration file. Sends no signal.

@@ -10,13 +10,17 @@
 #![allow(dead_code, unused_imports, reason = "a toolbox: no test needs all of it")]
 
 mod agents;
+mod bindings;
 mod client;
 mod gateway;
 mod mock;
 mod outcome;
 mod raw;
+mod redis;
 mod reply;
 mod rpc;
+mod script;
+mod steps;
 mod tls;
 mod tokens;
 
@@ -24,17 +28,20 @@ use std::time::{Duration, Instant};
 
 pub use a2a_gateway::demo::samples::Sample;
 pub use agents::{ClosedPort, SAMPLE_TOKEN, SampleAgent};
+pub use bindings::{Binding, Exchange};
 pub use client::{Answer, Client, Request, Stream};
 pub use gateway::{BINARY, Gateway, Setup, Signal};
 pub use mock::{Mock, Seen};
 pub use outcome::Outcome;
 pub use raw::RawConnection;
+pub use redis::Redis;
 pub use reply::{Gate, Reply};
 pub use rpc::{
     Dialect::{self, Intugle, Star, V1, V03},
     Rpc,
 };
 pub use serde_json::{Value, json};
+pub use steps::{Following, NO_RATE_LIMIT, under_load};
 pub use tls::Certificate;
 pub use tokens::{AUDIENCE, ISSUER, Key, SECRET, claims, hs256, jwt, now, token};
 

@@ -53,6 +53,37 @@ impl Dialect {
         self.call(if self == Self::V1 { "SubscribeToTask" } else { "tasks/resubscribe" }, json!({"id": task}))
     }
 
+    pub fn create_webhook(self, task: &str, config: Value) -> Rpc {
+        match self {
+            Self::V1 => self.call("CreateTaskPushNotificationConfig", config).set("taskId", task),
+            _ => {
+                self.call("tasks/pushNotificationConfig/set", json!({"taskId": task, "pushNotificationConfig": config}))
+            }
+        }
+    }
+
+    pub fn get_webhook(self, task: &str, id: &str) -> Rpc {
+        self.about_webhook(["GetTaskPushNotificationConfig", "tasks/pushNotificationConfig/get"], task, id)
+    }
+
+    pub fn delete_webhook(self, task: &str, id: &str) -> Rpc {
+        self.about_webhook(["DeleteTaskPushNotificationConfig", "tasks/pushNotificationConfig/delete"], task, id)
+    }
+
+    pub fn list_webhooks(self, task: &str) -> Rpc {
+        match self {
+            Self::V1 => self.call("ListTaskPushNotificationConfigs", json!({"taskId": task})),
+            _ => self.call("tasks/pushNotificationConfig/list", json!({"id": task})),
+        }
+    }
+
+    fn about_webhook(self, [v1, v03]: [&str; 2], task: &str, id: &str) -> Rpc {
+        match self {
+            Self::V1 => self.call(v1, json!({"taskId": task, "id": id})),
+            _ => self.call(v03, json!({"id": task, "pushNotificationConfigId": id})),
+        }
+    }
+
     pub fn pick<T>(self, v1: T, v03: T, intugle: T) -> T {
         match self {
             Self::V1 => v1,
@@ -108,6 +139,13 @@ impl Rpc {
     pub fn context(self, id: &str) -> Self {
         let path = self.dialect.pick("message.contextId", "message.contextId", "message.context_id");
         self.set(path, id)
+    }
+
+    pub fn webhook(self, config: Value) -> Self {
+        match self.dialect {
+            Dialect::V1 => self.set("configuration.taskPushNotificationConfig", config),
+            _ => self.set("configuration.pushNotificationConfig", config),
+        }
     }
 
     pub fn without_waiting(self) -> Self {
