@@ -1,0 +1,102 @@
+//! Takes up a changed configuration. A bad one leaves the old state running.
+
+use std::{collections::HashMap, os::unix::fs::MetadataExt, path::PathBuf, sync::Arc, time::Duration};
+
+use super::{App, State};
+use crate::{
+    config::{Config, ConfigError, Source},
+    telemetry::{log, metrics::METRICS},
+};
+
+const POLL_GAP: Duration = Duration::from_secs(1);
+/// A certificate and its key are rarely replaced in one step.
+const SETTLE_TIME: Duration = Duration::from_millis(200);
+
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// Notices a change to any of the files. It looks through links, so it sees Kubernetes swap one, and it works
+/// on file systems that send no notifications.
+pub struct Watch(HashMap<PathBuf, Stamp>);
+
+fn stamp(path: &PathBuf) -> (PathBuf, Stamp) {
+    (path.clone(), std::fs::metadata(path).ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec())))
+}
+
+impl Watch {
+    pub fn new(source: &Source) -> Self {
+        Self(source.files().map(stamp).collect())
+    }
+
+    /// The files that were watched before a load keep their stamps from before it, so no change is missed.
+    pub fn add_new_files(&mut self, source: &Source) {
+        self.0 = source
+            .files()
+            .map(|path| self.0.get(path).map_or_else(|| stamp(path), |old| (path.clone(), *old)))
+            .collect();
+    }
+
+    pub async fn changed(&self, source: &Source) {
+        while Self::new(source).0 == self.0 {
+            tokio::time::sleep(POLL_GAP).await;
+        }
+        tokio::time::sleep(SETTLE_TIME).await;
+    }
+}
+
+impl App {
+    pub(super) fn reload(&mut self) {
+        let old = self.live.state.load_full();
+        let outcome = match self.rebuild(&old) {
+            Ok(new) => {
+                let kept: Vec<_> = new
+                    .remotes()
+                    .flat_map(|remote| {
+                        remote
+                            .replicas()
+                            .iter()
+                            .map(|replica| (remote.settings.name.clone(), replica.label.clone()))
+                            .collect::<Vec<_>>()
+                    })
+                    .collect();
+                let kept: std::collections::HashSet<_> = kept.into_iter().collect();
+                for remote in old.remotes() {
+                    let replicas = remote.replicas();
+                    replicas
+                        .iter()
+                        .filter(|replica| !kept.contains(&(remote.settings.name.clone(), replica.label.clone())))
+                        .for_each(|gone| gone.retire());
+                }
+                if let keys @ [_, ..] = &needing_restart(&old.config, &new.config)[..] {
+                    log::warn("restart_needed", &[("keys", &keys.join(", "))]);
+                }
+                self.live.state.store(Arc::new(new));
+                self.put_in_force();
+                log::info("reloaded", &[]);
+                "success"
+            }
+            Err(cause) => {
+                METRICS.last_reload_successful.set(0);
+                log::warn("reload_failed", &[("cause", &cause.to_string())]);
+                "failure"
+            }
+        };
+        METRICS.reloads.with_label_values(&[outcome]).inc();
+    }
+
+    fn rebuild(&mut self, old: &State) -> Result<State, ConfigError> {
+        let config = self.source.load()?;
+        State::build(config, &self.live.shared, Some(old)).map_err(|problem| self.source.locate(&problem))
+    }
+}
+
+/// The changed keys that only a new process takes up.
+fn needing_restart(old: &Config, new: &Config) -> Vec<&'static str> {
+    let keys = [
+        ("server.listen", old.server.listen != new.server.listen),
+        ("server.workers", old.server.workers != new.server.workers),
+        ("server.memory", old.server.memory != new.server.memory),
+        ("admin.listen", old.admin.listen != new.admin.listen),
+        ("store", old.store != new.store),
+    ];
+    keys.into_iter().filter_map(|(key, has_changed)| has_changed.then_some(key)).collect()
+}

@@ -1,0 +1,35 @@
+//! Stops without failing what can still finish.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{App, Signals};
+use crate::telemetry::{log, trace};
+
+impl App {
+    /// Whatever is still open when this returns is broken by the process ending, so no stream ends cleanly.
+    pub(super) async fn shut_down(mut self) {
+        let config = self.live.state.load().config.clone();
+        let (server, work) = (&self.server, &self.live.shared.holder.work);
+        self.live.is_ready.store(false, Relaxed);
+        log::info("draining", &[]);
+        let drain = async {
+            // A balancer goes on sending new connections until it has seen readiness fail.
+            tokio::time::sleep(config.server.drain_delay.map(|span| span.0).unwrap_or_default()).await;
+            server.closing.cancel();
+            server.open.close();
+            work.close();
+            let finished = async {
+                server.open.wait().await;
+                work.wait().await;
+            };
+            tokio::time::timeout(config.server.drain(), finished).await.is_ok()
+        };
+        let is_drained = tokio::select! {
+            is_drained = drain => is_drained,
+            () = Signals::stop(&mut self.signals.terminate, &mut self.signals.interrupt) => false,
+        };
+        self.live.shared.store.close().await;
+        trace::stop().await;
+        log::info("stopped", &[("drained", if is_drained { "yes" } else { "no" })]);
+    }
+}

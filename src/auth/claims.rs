@@ -1,0 +1,117 @@
+//! An issuer's claims: read from a token whose signature holds, and written into a new one.
+
+use std::{sync::Arc, time::Duration};
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::{Map, Value};
+
+use super::{Grant, Issuer, LEEWAY_SECONDS, invalid, refusal};
+use crate::{
+    agent::Caller,
+    config,
+    protocol::{Error, Reason},
+};
+
+type Claims = Map<String, Value>;
+
+/// With these escaped, the parts of a caller's name can be joined by `|` in only one way.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'|').add(b'%').add(b' ');
+
+/// A claim by its own name, which may have dots in it, or else by a dotted path.
+fn find<'a>(claims: &'a Claims, path: &str) -> Option<&'a Value> {
+    let nested = || {
+        let mut splits = path.match_indices('.').map(|(dot, _)| (&path[..dot], &path[dot + 1..]));
+        splits.find_map(|(outer, inner)| find(claims.get(outer)?.as_object()?, inner))
+    };
+    claims.get(path).or_else(nested).filter(|value| !value.is_null())
+}
+
+/// A list's items, or the value alone.
+fn each(value: Option<&Value>) -> &[Value] {
+    value.map_or(&[], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+}
+
+pub(super) fn read(issuer: &Arc<Issuer>, claims: &Claims, now: f64, keys_version: u64) -> Result<Grant, Error> {
+    let config = &issuer.config;
+    let expires = claims.get("exp").and_then(Value::as_f64).ok_or_else(|| invalid("it has no exp claim"))?;
+    let expires = expires + LEEWAY_SECONDS;
+    if now >= expires {
+        return Err(refusal(Reason::TokenExpired, "it has expired"));
+    }
+    if find(claims, "nbf").is_some_and(|start| start.as_f64().is_none_or(|start| now < start - LEEWAY_SECONDS)) {
+        return Err(invalid("it is not valid yet (nbf)"));
+    }
+    if let Some(audiences) = &config.audience {
+        let mut named = each(find(claims, config.audience_claim())).iter();
+        if !named.any(|named| audiences.iter().any(|audience| named == audience)) {
+            return Err(invalid(format!("its audience ({}) is not this gateway's", config.audience_claim())));
+        }
+    }
+    if let Some(name) = config.required_claims.iter().find(|name| find(claims, name).is_none()) {
+        return Err(invalid(format!("it has no {name} claim")));
+    }
+    for (name, demanded) in &config.claims {
+        let found = find(claims, name);
+        if found != Some(demanded) && !each(found).contains(demanded) {
+            return Err(invalid(format!("its {name} claim does not have the required value")));
+        }
+    }
+    let (caller, scopes) = (caller(config, claims)?, scopes(config, claims));
+    Ok(Grant { caller, issuer: issuer.clone(), scopes, expires, keys_version })
+}
+
+fn caller(config: &config::Issuer, claims: &Claims) -> Result<Arc<Caller>, Error> {
+    let mut name = utf8_percent_encode(config.label(), ESCAPED).to_string();
+    for claim in config.subject_claims() {
+        let subject = match find(claims, claim) {
+            Some(Value::String(text)) if !text.trim().is_empty() => text.clone(),
+            // A fraction or a huge number has been rounded by now, and might be another caller's.
+            Some(Value::Number(number)) if !number.is_f64() => number.to_string(),
+            _ => return Err(invalid(format!("its {claim} claim is missing or empty"))),
+        };
+        name.push('|');
+        name.extend(utf8_percent_encode(&subject, ESCAPED));
+    }
+    Ok(Caller::named(&name))
+}
+
+fn scopes(config: &config::Issuer, claims: &Claims) -> Vec<Box<str>> {
+    let prefix = config.scope_prefix.as_deref().unwrap_or("");
+    let mut scopes: Vec<Box<str>> = config.grant_scopes.iter().map(|scope| scope.0.as_str().into()).collect();
+    let mut add = |scope: &str| scopes.push(scope.strip_prefix(prefix).unwrap_or(scope).into());
+    for claim in config.scope_claims() {
+        match find(claims, claim) {
+            Some(Value::String(text)) => text.split_whitespace().for_each(&mut add),
+            // An item is one scope, so a role called "no a2a:all" grants nothing.
+            list => each(list).iter().filter_map(Value::as_str).for_each(&mut add),
+        }
+    }
+    scopes
+}
+
+/// A token that this issuer, which must have a secret, accepts.
+pub fn mint(
+    config: &config::Issuer,
+    subject: &str,
+    scopes: &[String],
+    extra: Claims,
+    ttl: Duration,
+) -> Result<String, String> {
+    let secret = config.secret.as_ref().ok_or("the issuer has no secret")?;
+    let now = super::now() as u64;
+    let mut claims: Claims = config.claims.clone().into_iter().collect();
+    claims.extend([("iat".to_owned(), now.into()), ("exp".to_owned(), now.saturating_add(ttl.as_secs()).into())]);
+    claims.extend(config.issuer.clone().map(|issuer| ("iss".to_owned(), issuer.into())));
+    claims.extend(config.audience.as_ref().map(|all| (config.audience_claim().to_owned(), all[0].clone().into())));
+    claims.extend(config.subject_claims().into_iter().map(|claim| (claim.to_owned(), subject.into())));
+    if !scopes.is_empty() {
+        claims.insert(config.scope_claims()[0].to_owned(), scopes.join(" ").into());
+    }
+    claims.extend(extra);
+    if let Some(name) = config.required_claims.iter().find(|name| find(&claims, name).is_none()) {
+        return Err(format!("the issuer requires the claim {name}: add --claim {name}=VALUE"));
+    }
+    let key = jsonwebtoken::EncodingKey::from_secret(secret.expose().as_bytes()).map_err(|error| error.to_string())?;
+    let header = jsonwebtoken::Header::new(config.algorithm.unwrap_or_default());
+    jsonwebtoken::encode(&header, &claims, &key).map_err(|error| error.to_string())
+}

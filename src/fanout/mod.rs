@@ -1,0 +1,165 @@
+//! A group of agents that answers as one.
+//!
+//! It is the engine of a held task, and calls each member as a client would, through the member's own layers.
+//! So it does no translating, folding, storing or checking of its own.
+
+mod member;
+mod roster;
+mod round;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::{StreamExt, future::BoxFuture, future::join_all};
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    agent::{Answer, Backend, Call, Describe, Feed, Profile},
+    config::{self, Limits, Strategy, Visibility},
+    protocol::{
+        Dialect, Error, Wire,
+        card::Card,
+        json::Json,
+        model::{Ids, Role, State, Task, mint_id},
+    },
+    store::{Field, Key, Store, Table, digest},
+    tasks::{
+        decode,
+        held::{Engine, Turn},
+    },
+};
+use roster::Roster;
+use round::Round;
+
+pub struct Group {
+    pub name: Arc<str>,
+    pub config: config::Group,
+    pub members: Vec<Backend>,
+    pub limits: Limits,
+    pub store: Arc<dyn Store>,
+    /// Cancels that are still on their way are finished before a shutdown.
+    pub work: TaskTracker,
+    pub forwards_token: bool,
+}
+
+impl Group {
+    fn member(&self, name: &str) -> Option<&Backend> {
+        self.members.iter().find(|member| *member.name == *name)
+    }
+
+    /// Where each member's own context for one of the group's is kept.
+    fn contexts_of(&self, call: &Call, ids: &Ids) -> Key {
+        let context = ids.context.as_deref().unwrap_or_default();
+        Key::new(Table::GroupContext, &[self.name.as_bytes(), call.caller(), context.as_bytes()])
+    }
+
+    async fn new_roster(&self, call: &Call) -> Result<Roster, Error> {
+        let mut roster = Roster::of(self.members.iter().map(|member| member.name.clone()));
+        let fields: Vec<_> = self.members.iter().map(|member| Field::from(digest(&[member.name.as_bytes()]))).collect();
+        let contexts = self.store.get_many(self.contexts_of(call, call.ids()), &fields).await?;
+        for (seat, context) in roster.seats.iter_mut().zip(contexts) {
+            seat.context = context.as_deref().map(decode).transpose()?;
+        }
+        Ok(roster)
+    }
+}
+
+pub struct GroupEngine(pub Arc<Group>);
+
+#[async_trait]
+impl Engine for GroupEngine {
+    async fn start(&self, turn: Turn) -> Result<Answer, Error> {
+        let is_new = turn.notes.is_empty();
+        let roster = if is_new { self.0.new_roster(&turn.call).await? } else { decode(&turn.notes)? };
+        let ids = Ids { task: turn.call.ids().task.clone().or_else(|| Some(mint_id())), ..turn.call.ids().clone() };
+        let mut round = Round::new(self.0.clone(), turn, ids, roster);
+        if is_new {
+            round.begin()
+        } else {
+            round.answer()
+        }
+        Ok(Answer::of_feed(round.into_stream()))
+    }
+
+    fn resume(&self, mut turn: Turn, task: &Task) -> Option<Feed> {
+        let roster = decode(&turn.notes).ok()?;
+        // A member of a fallback that has yet to be tried is sent the message that began the task.
+        let message = task.history.iter().find(|message| message.role == Role::User);
+        turn.call.edit().message = message.cloned().map(Box::new);
+        let mut round = Round::new(self.0.clone(), turn, task.ids.clone(), roster);
+        round.resume();
+        Some(round.into_stream().boxed())
+    }
+
+    async fn cancel(&self, call: &Call, notes: &Bytes, is_running: bool) -> Result<Option<Json>, Error> {
+        if is_running {
+            return Ok(None);
+        }
+        let mut roster: Roster = decode(notes)?;
+        let open = roster.seats.iter_mut().filter(|seat| seat.is_open());
+        join_all(open.map(async |seat| {
+            if let Some(member) = self.0.member(&seat.name) {
+                member::cancel(member, &call.origin, seat.task.clone()).await;
+            }
+            seat.state = Some(State::Canceled);
+        }))
+        .await;
+        Ok(Some(roster.metadata()))
+    }
+
+    fn grace(&self) -> Duration {
+        member::CANCEL_TIME + Duration::from_secs(1)
+    }
+
+    fn needs_token(&self) -> bool {
+        self.0.forwards_token
+    }
+}
+
+/// A group's card, made from its members' and made again when one of theirs changes.
+pub struct GroupCard {
+    group: Arc<Group>,
+    /// What calls need, which does not wait for any member.
+    bare: Arc<Profile>,
+    cached: Mutex<Option<(Vec<Arc<Profile>>, Arc<Profile>)>>,
+}
+
+impl GroupCard {
+    pub fn new(group: Arc<Group>) -> Arc<Self> {
+        Arc::new(Self { bare: profile(&group, &[]), group, cached: Mutex::default() })
+    }
+}
+
+fn profile(group: &Group, members: &[(&str, Arc<Profile>)]) -> Arc<Profile> {
+    let names = group.members.iter().map(|member| &*member.name).collect::<Vec<_>>().join(", ");
+    let description = group.config.description.clone().unwrap_or_else(|| match group.config.strategy {
+        Strategy::All => format!("Asks all of {names}."),
+        Strategy::First => format!("Answers with the first of {names} to complete."),
+        Strategy::Fallback => format!("Tries {names}, in that order."),
+    });
+    let cards: Vec<_> = members.iter().map(|(name, profile)| (*name, &profile.card)).collect();
+    let has_private_member = members.iter().any(|(_, profile)| profile.is_private);
+    let is_private = group.config.card.map_or(has_private_member, |stated| stated == Visibility::Private);
+    let card = Card::group(&group.name, &description, &cards);
+    Arc::new(Profile { card, wire: Wire::json_rpc(Dialect::V1), is_held: true, is_private })
+}
+
+impl Describe for GroupCard {
+    fn profile(&self) -> Option<Arc<Profile>> {
+        Some(self.bare.clone())
+    }
+
+    fn discover(&self) -> BoxFuture<'_, Result<Arc<Profile>, Error>> {
+        Box::pin(async {
+            let known =
+                self.group.members.iter().map(async |member| Some((&*member.name, member.profile().await.ok()?)));
+            let members: Vec<_> = join_all(known).await.into_iter().flatten().collect();
+            let sources: Vec<_> = members.iter().map(|(_, profile)| profile.clone()).collect();
+            let mut cached = self.cached.lock();
+            cached.take_if(|(old, _)| !old.iter().map(Arc::as_ptr).eq(sources.iter().map(Arc::as_ptr)));
+            Ok(cached.get_or_insert_with(|| (sources, profile(&self.group, &members))).1.clone())
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! Serves cards, and the list of agents.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use http::{HeaderValue, Response, StatusCode, header};
+use parking_lot::Mutex;
+
+use super::{Body, Exchange, Gateway, Route, read, respond};
+use crate::{
+    agent::{Answer, Call, Payload, Pending, Profile},
+    protocol::{
+        Dialect, Error, Reason,
+        card::{Card, Front},
+        json::{Json, Out},
+        model::Outcome,
+    },
+    store::digest,
+    telemetry::metrics::Activity,
+};
+
+/// How long the list waits for an agent's first card.
+const LISTING_WAIT: std::time::Duration = std::time::Duration::from_secs(2);
+
+/// The cards as they are served, written once for each profile: signing one is costly.
+#[derive(Default)]
+pub struct CardCache(Mutex<Option<Arc<Served>>>);
+
+struct Served {
+    profile: Arc<Profile>,
+    cards: [OnceLock<(Bytes, HeaderValue)>; Dialect::ALL.len()],
+    listing: OnceLock<String>,
+}
+
+impl Route {
+    fn served(&self, profile: Arc<Profile>) -> Arc<Served> {
+        let mut cached = self.cards.0.lock();
+        cached.take_if(|served| !Arc::ptr_eq(&served.profile, &profile));
+        cached
+            .get_or_insert_with(|| Arc::new(Served { profile, cards: Default::default(), listing: OnceLock::new() }))
+            .clone()
+    }
+
+    /// What the gateway can do for this agent. It can always stream, by polling if it must.
+    fn front_of(&self, profile: &Profile) -> Front {
+        let (push, extended) = (profile.is_held || profile.card.push, !profile.is_held && profile.card.extended);
+        Front { streaming: true, push, extended, ..self.front.clone() }
+    }
+
+    /// The extended card is rewritten as the public one is.
+    pub(super) fn extended_card(self: Arc<Self>, call: Call) -> Pending {
+        Box::pin(async move {
+            let (profile, dialect) = (call.profile.clone(), call.client_dialect().unwrap_or(Dialect::V1));
+            let answer = self.backend.agent.clone().perform(call).await?;
+            let Payload::Reply { outcome: Outcome::Raw(card), .. } = &answer.payload else {
+                return Err(Error::invalid_reply("it is not a card"));
+            };
+            let card = Card::read(card.as_str().as_bytes(), &self.backend.name).map_err(Error::invalid_reply)?;
+            let card =
+                Json::parse(card.write(dialect, &self.front_of(&profile)).into()).map_err(Error::invalid_reply)?;
+            Ok(Answer::of(Outcome::Raw(card)))
+        })
+    }
+}
+
+impl Gateway {
+    pub(super) async fn card(
+        &self,
+        exchange: &mut Exchange,
+        route: &Arc<Route>,
+        pinned_to_intugle: bool,
+    ) -> Result<Response<Body>, Error> {
+        let dialect = match read::version(&exchange.head).and_then(|version| Dialect::from_version(&version)) {
+            _ if pinned_to_intugle => Dialect::Intugle,
+            stated => stated.unwrap_or(Dialect::V03),
+        };
+        let record = &mut exchange.record;
+        (record.metrics, record.activity, record.dialect) = (route.metrics.clone(), Activity::Card, Some(dialect));
+        let served = route.served(route.backend.about.discover().await?);
+        let is_private = served.profile.is_private;
+        if is_private {
+            let grant = self.authenticate(exchange).await?;
+            self.admit(exchange, &grant, Some(route)).await?;
+        }
+        let (card, tag) = served.cards[dialect as usize].get_or_init(|| {
+            let front = route.front_of(&served.profile);
+            // Signatures differ each time they are made, so the tag is of the card without them, and so is weak.
+            let unsigned = served.profile.card.write(dialect, &Front { signer: None, ..front.clone() });
+            let keys = front.signer.as_ref().map(|signer| signer.jwks());
+            let hash = u128::from_le_bytes(digest(&[&unsigned, keys.as_deref().unwrap_or_default()]));
+            let tag = format!("{}\"{hash:032x}\"", if keys.is_some() { "W/" } else { "" });
+            let card = if keys.is_some() { served.profile.card.write(dialect, &front) } else { unsigned };
+            (card.into(), tag.try_into().unwrap_or(HeaderValue::from_static("\"\"")))
+        });
+        let opaque = |tag: &str| tag.trim().trim_start_matches("W/").to_owned();
+        let lists =
+            exchange.head.headers.get_all(header::IF_NONE_MATCH).into_iter().filter_map(|list| list.to_str().ok());
+        let is_current = lists
+            .flat_map(|list| list.split(','))
+            .any(|known| known.trim() == "*" || opaque(known) == opaque(tag.to_str().unwrap_or("")));
+
+        let mut response = respond::json(if is_current { Bytes::new() } else { card.clone() });
+        if is_current {
+            *response.status_mut() = StatusCode::NOT_MODIFIED;
+        }
+        let headers = response.headers_mut();
+        headers.insert(header::ETAG, tag.clone());
+        headers.insert(header::VARY, HeaderValue::from_static("A2A-Version"));
+        headers.insert(
+            header::CACHE_CONTROL,
+            HeaderValue::from_static(if is_private { "private, max-age=60" } else { "public, max-age=60" }),
+        );
+        Ok(response)
+    }
+
+    pub(super) async fn directory(&self, exchange: &mut Exchange) -> Result<Response<Body>, Error> {
+        exchange.record.activity = Activity::Directory;
+        let grant = self.authenticate(exchange).await?;
+        let _slot = self.admit(exchange, &grant, None).await?;
+        let usable = self.routes.by_name.values().filter(|route| route.authorize(&grant).is_ok());
+        let entries = join_all(usable.map(async |route| {
+            let name = &route.backend.name;
+            match tokio::time::timeout(LISTING_WAIT, route.backend.about.discover()).await {
+                Ok(Ok(profile)) => {
+                    let served = route.served(profile);
+                    served.listing.get_or_init(|| served.profile.card.listing_json(name, &route.front)).clone()
+                }
+                _ => Card::minimal(name, Dialect::V1).listing_json(name, &route.front),
+            }
+        }));
+        let (entries, mut body) = (entries.await, Vec::new());
+        Out(&mut body).object(|out| out.key("agents").array(entries, |out, entry| out.raw(&entry)));
+        let mut response = respond::json(body.into());
+        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+        Ok(response)
+    }
+
+    pub(super) fn signing_keys(&self, exchange: &mut Exchange) -> Result<Response<Body>, Error> {
+        exchange.record.activity = Activity::Card;
+        let signer = self.signer.as_ref().ok_or_else(|| Error::new(Reason::NotFound, "Cards are not signed here"))?;
+        Ok(respond::json(signer.jwks().into()))
+    }
+}

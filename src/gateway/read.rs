@@ -1,0 +1,75 @@
+//! Reads a request's body within its limits.
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, header, request::Parts};
+use http_body::Body;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+use crate::{
+    net::{Budget, Buffer},
+    protocol::{Binding, Error, Reason},
+};
+
+const BODY_TIME: Duration = Duration::from_secs(60);
+
+pub fn too_large(limit: usize) -> Error {
+    Error::new(Reason::BodyTooLarge, format!("The body is larger than the limit of {limit} bytes"))
+}
+
+pub async fn body(mut body: Incoming, limit: usize, memory: &Arc<Budget>) -> Result<Bytes, Error> {
+    let declared = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit);
+    let mut buffer = Buffer::new(memory, declared.ok_or_else(|| too_large(limit))?);
+    let reading = async {
+        while !body.is_end_stream()
+            && let Some(frame) = body.frame().await
+        {
+            let broken = |_| Error::new(Reason::BodyBroken, "The body broke off, or its framing is not valid");
+            let Ok(chunk) = frame.map_err(broken)?.into_data() else { continue };
+            if buffer.length() + chunk.len() > limit {
+                return Err(too_large(limit));
+            }
+            buffer.push(chunk)?;
+        }
+        Ok(())
+    };
+    let late = |_| Error::new(Reason::BodyTimeout, "The body was not sent within 60 s");
+    tokio::time::timeout(BODY_TIME, reading).await.map_err(late)??;
+    Ok(buffer.finish())
+}
+
+pub fn check_content_type(head: &Parts, binding: Binding) -> Result<(), Error> {
+    let written = head.headers.get(header::CONTENT_TYPE).map(|value| value.as_bytes());
+    let essence =
+        written.and_then(|written| written.split(|byte| *byte == b';').next()).unwrap_or_default().trim_ascii();
+    let is_one_of = |types: [&str; 2]| types.iter().any(|known| essence.eq_ignore_ascii_case(known.as_bytes()));
+    let has_no_body = || {
+        head.method != Method::POST
+            || (written.is_none()
+                && !head.headers.contains_key(header::TRANSFER_ENCODING)
+                && head.headers.get(header::CONTENT_LENGTH).is_none_or(|length| length == "0"))
+    };
+    let problem = match binding {
+        _ if head.headers.get(header::CONTENT_ENCODING).is_some_and(|coding| coding != "identity") => {
+            "The body must not be compressed"
+        }
+        Binding::Grpc if is_one_of(["application/grpc", "application/grpc+proto"]) => return Ok(()),
+        Binding::Grpc => "The Content-Type must be application/grpc",
+        _ if is_one_of(["application/json", "application/a2a+json"]) => return Ok(()),
+        Binding::Rest if has_no_body() => return Ok(()),
+        _ => "The Content-Type must be application/json or application/a2a+json",
+    };
+    Err(Error::new(Reason::MediaType, problem))
+}
+
+/// The `A2A-Version`, from the header or else the query.
+pub fn version(head: &Parts) -> Option<Cow<'_, str>> {
+    const NAME: http::HeaderName = http::HeaderName::from_static("a2a-version");
+    let in_query = || {
+        let mut pairs = url::form_urlencoded::parse(head.uri.query()?.as_bytes());
+        pairs.find(|(name, _)| name.eq_ignore_ascii_case(NAME.as_str())).map(|(_, version)| version)
+    };
+    head.headers.get(NAME).map(|version| String::from_utf8_lossy(version.as_bytes())).or_else(in_query)
+}

@@ -1,0 +1,49 @@
+//! An agent or a group, as clients meet it.
+
+use std::sync::Arc;
+
+use super::cards::CardCache;
+use crate::{
+    agent::Backend,
+    auth::Grant,
+    config::Limits,
+    files::FileRelay,
+    limits::Admission,
+    net::Budget,
+    protocol::{Error, Reason, card::Front},
+    tasks::{Ledger, held::Held},
+    telemetry::metrics::AgentMetrics,
+    upstream::Remote,
+};
+
+pub struct Route {
+    pub backend: Backend,
+    /// `None` for a group.
+    pub remote: Option<Arc<Remote>>,
+    pub held: Arc<Held>,
+    pub ledger: Arc<Ledger>,
+    pub files: Option<Arc<FileRelay>>,
+    pub limits: Limits,
+    pub admission: Arc<Admission>,
+    pub memory: Arc<Budget>,
+    pub metrics: Arc<AgentMetrics>,
+    /// Each list must name the caller's issuer. A group has one for each member that has one.
+    pub issuers: Vec<Vec<String>>,
+    pub extension_methods: Vec<String>,
+    /// What its card says of the gateway, its own scopes included.
+    pub front: Front,
+    pub cards: CardCache,
+}
+
+impl Route {
+    /// Whether a caller may use it at all. No scope stands in for its own.
+    pub fn authorize(&self, grant: &Grant) -> Result<(), Error> {
+        if !self.issuers.iter().all(|names| names.iter().any(|name| grant.issuer.config.is_called(name))) {
+            return Err(Error::new(
+                Reason::IssuerNotAllowed,
+                "The agent does not take callers from this token's issuer",
+            ));
+        }
+        self.front.scopes.iter().try_for_each(|scope| grant.require_named(scope))
+    }
+}

@@ -1,0 +1,39 @@
+//! A reverse proxy for A2A (Agent2Agent) agents.
+//!
+//! Each row imports only from the rows below it:
+//!
+//! ```text
+//! cli                              the commands
+//! demo                             the sample agents, and the gateway in front of them
+//! app                              build from the configuration, reload, shut down
+//! admin                            metrics, health and the status page
+//! gateway                          one request, start to end
+//! fanout  push  files              groups; the webhook relay; the file relay
+//! tasks                            who owns a task and where it lives; held tasks
+//! upstream  auth  server           remote agents; callers; listeners and TLS
+//! agent  limits                    the interface of whatever answers an operation; rates and capacity
+//! store  telemetry                 embedded and Redis behind one interface; metrics, logs and traces
+//! net                              outgoing connections
+//! config                           the file's types, parsed and checked once
+//! protocol                         the A2A model, dialects, bindings and SSE framing, with no I/O
+//! ```
+
+pub mod admin;
+pub mod agent;
+pub mod app;
+pub mod auth;
+pub mod cli;
+pub mod config;
+pub mod demo;
+pub mod fanout;
+pub mod files;
+pub mod gateway;
+pub mod limits;
+pub mod net;
+pub mod protocol;
+pub mod push;
+pub mod server;
+pub mod store;
+pub mod tasks;
+pub mod telemetry;
+pub mod upstream;

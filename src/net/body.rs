@@ -1,0 +1,109 @@
+//! A response body that drives its own connection, and returns it to the pool at its end.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, Waker, ready},
+};
+
+use bytes::{Bytes, BytesMut};
+use http::HeaderMap;
+use http_body::{Body as _, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::{Pool, pool::Connection};
+
+/// How much of what is ready goes into one piece.
+const PIECE_BYTES: usize = 64 << 10;
+
+pub struct Body {
+    incoming: Incoming,
+    connection: Option<(Box<Connection>, Arc<Pool>)>,
+    /// How the body ended, where that was found behind data that had to go first.
+    ending: Option<Option<hyper::Error>>,
+    pub trailers: Option<Box<HeaderMap>>,
+}
+
+impl Body {
+    pub(super) fn new(incoming: Incoming, connection: Option<(Box<Connection>, Arc<Pool>)>) -> Self {
+        Self { incoming, connection, ending: None, trailers: None }
+    }
+
+    /// All the data that has arrived, as one piece. A burst of events then costs one write, and nothing waits.
+    pub fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Bytes>>> {
+        let mut first = match ready!(self.poll_data(cx)) {
+            Some(Ok(data)) => data,
+            ending => return Poll::Ready(ending),
+        };
+        let mut joined = BytesMut::new();
+        while first.len() + joined.len() < PIECE_BYTES {
+            match self.poll_data(cx) {
+                Poll::Ready(Some(Ok(data))) => {
+                    if joined.is_empty() {
+                        joined.reserve(PIECE_BYTES / 4);
+                        joined.extend_from_slice(&std::mem::take(&mut first));
+                    }
+                    joined.extend_from_slice(&data);
+                }
+                Poll::Ready(ending) => {
+                    self.ending = Some(ending.and_then(Result::err));
+                    break;
+                }
+                Poll::Pending => break,
+            }
+        }
+        Poll::Ready(Some(Ok(if joined.is_empty() { first } else { joined.freeze() })))
+    }
+
+    /// Whether the last piece was the end, and a clean one.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.ending, Some(None))
+    }
+
+    pub fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Bytes>>> {
+        loop {
+            if let Some(ending) = &mut self.ending {
+                return Poll::Ready(ending.take().map(Err));
+            }
+            match ready!(self.poll_incoming(cx)) {
+                Some(Ok(frame)) => match frame.into_data() {
+                    Ok(data) if data.is_empty() => {}
+                    Ok(data) => return Poll::Ready(Some(Ok(data))),
+                    Err(frame) => self.trailers = frame.into_trailers().ok().map(Box::new),
+                },
+                Some(Err(error)) => self.ending = Some(Some(error)),
+                None => {
+                    self.ending = Some(None);
+                    if let Some((connection, pool)) = self.connection.take() {
+                        pool.put_back(connection);
+                    }
+                }
+            }
+        }
+    }
+
+    fn poll_incoming(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let mut incoming = Pin::new(&mut self.incoming);
+        let Some((connection, _)) = &mut self.connection else { return incoming.poll_frame(cx) };
+        // Only the connection feeds the body, and the connection wakes this task.
+        let mut unwoken = Context::from_waker(Waker::noop());
+        if let ready @ Poll::Ready(_) = incoming.as_mut().poll_frame(&mut unwoken) {
+            return ready;
+        }
+        connection.drive(cx);
+        incoming.poll_frame(&mut unwoken)
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        self.poll_data(cx).map_ok(Frame::data)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.size_hint()
+    }
+}

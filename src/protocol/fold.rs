@@ -1,0 +1,194 @@
+//! Events into a task, and a task into events.
+
+use std::collections::HashMap;
+
+use super::{
+    Error, Reason,
+    json::{Json, Value},
+    model::{
+        Artifact, ArtifactUpdate, Event, Extra, Id, Ids, Message, Part, State, Status, StatusUpdate, Task, mint_id,
+    },
+};
+
+/// A task that events are applied to, in time proportional to each event.
+#[derive(Default)]
+pub struct Fold {
+    task: Task,
+    artifact_places: HashMap<Id, usize>,
+    size: usize,
+}
+
+impl Fold {
+    pub fn new(task: Task) -> Self {
+        let mut fold = Self::default();
+        fold.apply(Event::Task(task));
+        fold
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    pub fn into_task(self) -> Task {
+        self.task
+    }
+
+    /// About how many bytes the task takes as JSON.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn remember(&mut self, message: Message) {
+        self.size += message_size(&message);
+        self.task.history.push(message);
+    }
+
+    pub fn apply(&mut self, event: Event) {
+        match event {
+            Event::Task(Task { ids, status, artifacts, history, metadata, extra }) => {
+                self.update(&ids, metadata);
+                if !history.is_empty() {
+                    self.size -= self.task.history.drain(..).map(|old| message_size(&old)).sum::<usize>();
+                    history.into_iter().for_each(|message| self.remember(message));
+                    self.task.status.message = None;
+                }
+                artifacts.into_iter().for_each(|artifact| self.put(artifact, false));
+                self.set_status(status);
+                if !extra.is_empty() {
+                    self.task.extra = extra;
+                }
+            }
+            Event::Message(message) => self.remember(message),
+            Event::Status(StatusUpdate { ids, status, metadata, .. }) => {
+                self.update(&ids, metadata);
+                self.set_status(status);
+            }
+            Event::Artifact(ArtifactUpdate { ids, artifact, append, .. }) => {
+                self.update(&ids, None);
+                self.put(artifact, append);
+            }
+        }
+    }
+
+    fn update(&mut self, ids: &Ids, metadata: Option<Json>) {
+        self.task.ids.fill_from(ids);
+        if metadata.is_some() {
+            self.size -= json_size(&self.task.metadata);
+            self.task.metadata = merge(self.task.metadata.take(), metadata);
+            self.size += json_size(&self.task.metadata);
+        }
+    }
+
+    /// The message of the old status joins the history, unless the new one is a later version of it.
+    fn set_status(&mut self, status: Status) {
+        let old = std::mem::replace(&mut self.task.status, status).message;
+        if let Some(old) = old.filter(|old| self.task.status.message.as_ref().is_none_or(|new| new.id != old.id)) {
+            self.remember(*old);
+        }
+    }
+
+    fn put(&mut self, artifact: Artifact, appends: bool) {
+        self.size += artifact_size(&artifact);
+        match self.artifact_places.get(&artifact.id) {
+            Some(&place) if appends => append(&mut self.task.artifacts[place], artifact),
+            Some(&place) => {
+                let old = std::mem::replace(&mut self.task.artifacts[place], artifact);
+                self.size = self.size.saturating_sub(artifact_size(&old));
+            }
+            None => {
+                self.artifact_places.insert(artifact.id.clone(), self.task.artifacts.len());
+                self.task.artifacts.push(artifact);
+            }
+        }
+    }
+}
+
+pub fn append(artifact: &mut Artifact, mut chunk: Artifact) {
+    artifact.parts.append(&mut chunk.parts);
+    artifact.name = chunk.name.or(artifact.name.take());
+    artifact.description = chunk.description.or(artifact.description.take());
+    artifact.metadata = merge(artifact.metadata.take(), chunk.metadata);
+}
+
+/// The members of both objects; where both have one, the newer's.
+pub fn merge(older: Option<Json>, newer: Option<Json>) -> Option<Json> {
+    let (Some(old), Some(new)) = (&older, &newer) else { return newer.or(older) };
+    let members = |object: &Json| -> Extra {
+        object.open().map(|document| document.root().children().map(Value::member).collect()).unwrap_or_default()
+    };
+    let (mut kept, added) = (members(old), members(new));
+    let replaced: std::collections::HashSet<_> = added.iter().map(|(key, _)| key.as_str()).collect();
+    kept.retain(|(key, _)| !replaced.contains(key.as_str()));
+    if kept.is_empty() {
+        return newer;
+    }
+    Some(Json::build(|out| out.object(|out| [&kept, &added].into_iter().for_each(|members| out.members(members)))))
+}
+
+/// The updates that bring a client who knows only the task's id up to date.
+pub fn unfold(task: Task) -> Vec<Event> {
+    let Task { ids, status, artifacts, metadata, .. } = task;
+    let mut events: Vec<_> = artifacts.into_iter().map(|whole| Event::whole_artifact(ids.clone(), whole)).collect();
+    events.push(Event::Status(StatusUpdate { ids, status, metadata, ..StatusUpdate::default() }));
+    events
+}
+
+/// The updates that lead from one reading of a task to a later one.
+pub fn changes(before: &Task, after: &Task) -> Vec<Event> {
+    let known: HashMap<_, _> = before.artifacts.iter().map(|artifact| (&artifact.id, artifact)).collect();
+    let last_chunk = after.status.state.is_terminal();
+    let mut events = Vec::new();
+    for artifact in &after.artifacts {
+        let old = known.get(&artifact.id);
+        if old.is_some_and(|old| *old == artifact) {
+            continue;
+        }
+        let added = old.and_then(|old| artifact.parts.strip_prefix(&*old.parts)).filter(|added| !added.is_empty());
+        let mut artifact = artifact.clone();
+        artifact.parts.drain(..artifact.parts.len() - added.map_or(artifact.parts.len(), <[Part]>::len));
+        let update = ArtifactUpdate { artifact, append: added.is_some(), last_chunk, ..ArtifactUpdate::default() };
+        events.push(Event::Artifact(ArtifactUpdate { ids: after.ids.clone(), ..update }));
+    }
+    if before.status != after.status || before.metadata != after.metadata {
+        events.extend(unfold(Task { artifacts: Vec::new(), history: Vec::new(), ..after.clone() }));
+    }
+    events
+}
+
+/// A direct message as a task that completed with it.
+pub fn task_of(message: Message) -> Task {
+    let ids = Ids { task: message.task_id.clone().or_else(|| Some(mint_id())), context: message.context_id.clone() };
+    Task { ids, status: Status::now(State::Completed, None), artifacts: vec![message.into()], ..Task::default() }
+}
+
+pub fn too_large(max_size: usize) -> Error {
+    Error::new(Reason::InvalidReply, format!("The task grew past the limit of {max_size} bytes"))
+}
+
+/// What each part, message and artifact takes beside its content.
+const OVERHEAD: usize = 32;
+
+fn json_size(json: &Option<Json>) -> usize {
+    json.as_ref().map_or(0, |json| json.as_str().len())
+}
+
+fn extra_size(extra: &Extra) -> usize {
+    extra.iter().map(|(key, value)| key.as_str().len() + value.as_str().len()).sum()
+}
+
+fn parts_size(parts: &[Part]) -> usize {
+    let size = |part: &Part| {
+        let labels = json_size(&part.metadata) + json_size(&part.filename) + json_size(&part.media_type);
+        OVERHEAD + part.content.json().as_str().len() + labels + extra_size(&part.extra)
+    };
+    parts.iter().map(size).sum()
+}
+
+fn message_size(message: &Message) -> usize {
+    OVERHEAD + parts_size(&message.parts) + json_size(&message.metadata) + extra_size(&message.extra)
+}
+
+pub fn artifact_size(artifact: &Artifact) -> usize {
+    let labels = json_size(&artifact.name) + json_size(&artifact.description) + json_size(&artifact.metadata);
+    OVERHEAD + parts_size(&artifact.parts) + labels + extra_size(&artifact.extra)
+}

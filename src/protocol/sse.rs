@@ -1,0 +1,166 @@
+//! Server-sent events, framed without losing a byte: the frames put together are the stream.
+
+use bytes::{Buf, Bytes, BytesMut};
+
+use super::json::{Json, Out};
+
+pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
+
+/// Writes one event whose data is JSON, on one line.
+pub fn write_data(out: &mut Vec<u8>, json: impl FnOnce(&mut Out)) {
+    out.extend_from_slice(b"data: ");
+    let mut at = out.len();
+    json(&mut Out(out));
+    // In JSON a line end can only be space between values.
+    while let Some(found) = memchr::memchr2(b'\n', b'\r', &out[at..]) {
+        at += found;
+        out[at] = b' ';
+    }
+    out.extend_from_slice(b"\n\n");
+}
+
+/// The lines up to and including a blank one, or a single line that stands by itself.
+#[derive(Debug, Default)]
+pub struct Frame {
+    pub raw: Bytes,
+    pub data: Option<Bytes>,
+    /// The comment lines, each with its line end.
+    pub comments: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct Framer {
+    /// Intugle may leave out the blank line, so there a line of complete JSON is an event.
+    line_events: bool,
+    /// What is left of the last chunk, while no frame spans two chunks.
+    chunk: Bytes,
+    /// Holds the input instead, while a frame does.
+    joined: BytesMut,
+    /// Where the current line starts, and how far it has been searched for its end.
+    line: usize,
+    searched: usize,
+    /// The last line ended in CR at the end of a chunk, so an LF next belongs to it.
+    after_cr: bool,
+    data: smallvec::SmallVec<[std::ops::Range<usize>; 1]>,
+    comments: Vec<u8>,
+}
+
+impl Framer {
+    pub fn new(line_events: bool) -> Self {
+        Self { line_events, ..Self::default() }
+    }
+
+    pub fn push(&mut self, chunk: Bytes) {
+        if self.buffered() == 0 {
+            self.joined = BytesMut::new();
+            self.chunk = chunk;
+        } else {
+            self.joined.extend_from_slice(&std::mem::take(&mut self.chunk));
+            self.joined.extend_from_slice(&chunk);
+        }
+    }
+
+    /// How many bytes belong to no finished frame.
+    pub fn buffered(&self) -> usize {
+        self.input().len()
+    }
+
+    fn input(&self) -> &[u8] {
+        if self.chunk.is_empty() { &self.joined } else { &self.chunk }
+    }
+
+    pub fn next_frame(&mut self) -> Option<Frame> {
+        loop {
+            if self.after_cr && self.line < self.buffered() {
+                self.after_cr = false;
+                if self.input()[self.line] == b'\n' {
+                    self.line += 1;
+                    self.searched = self.line;
+                    if self.line == 1 {
+                        return Some(self.cut());
+                    }
+                }
+            }
+            let input = self.input();
+            let from = self.searched;
+            let end = match input.get(from) {
+                Some(b'\n' | b'\r') => from,
+                _ => match memchr::memchr2(b'\n', b'\r', &input[from..]) {
+                    Some(found) => from + found,
+                    None => {
+                        self.searched = input.len();
+                        return None;
+                    }
+                },
+            };
+            let next = end + if input[end..].starts_with(b"\r\n") { 2 } else { 1 };
+            self.after_cr = input[next - 1] == b'\r' && next == input.len();
+            if self.take_line(end, next) {
+                return Some(self.cut());
+            }
+        }
+    }
+
+    /// Notes a line, and says whether it ends a frame.
+    fn take_line(&mut self, end: usize, next: usize) -> bool {
+        let start = self.line;
+        (self.line, self.searched) = (next, next);
+        let input = if self.chunk.is_empty() { &self.joined[..] } else { &self.chunk[..] };
+        let line = &input[start..end];
+        if let Some(value) = data_of(line) {
+            self.data.push(end - value.len()..end);
+            return self.line_events && self.data.len() == 1 && Json::parse(Bytes::copy_from_slice(value)).is_ok();
+        }
+        if line.starts_with(b":") {
+            self.comments.extend_from_slice(line);
+            self.comments.push(b'\n');
+            return start == 0;
+        }
+        line.is_empty()
+    }
+
+    fn cut(&mut self) -> Frame {
+        let length = std::mem::take(&mut self.line);
+        self.searched = 0;
+        let raw = if self.chunk.is_empty() { self.joined.copy_to_bytes(length) } else { self.chunk.split_to(length) };
+        let data = match &self.data[..] {
+            [] => None,
+            [only] => Some(raw.slice(only.clone())),
+            lines => Some(lines.iter().map(|line| &raw[line.clone()]).collect::<Vec<_>>().join(&b'\n').into()),
+        };
+        self.data.clear();
+        Frame { raw, data, comments: std::mem::take(&mut self.comments) }
+    }
+
+    /// The bytes that belong to no frame given out so far.
+    pub fn into_rest(self) -> Bytes {
+        if self.chunk.is_empty() { self.joined.freeze() } else { self.chunk }
+    }
+
+    /// Whatever is left, as a last frame: some agents end without the blank line.
+    pub fn finish(&mut self) -> Option<Frame> {
+        let end = self.buffered();
+        (end > 0).then(|| {
+            self.take_line(end, end);
+            self.cut()
+        })
+    }
+}
+
+fn data_of(line: &[u8]) -> Option<&[u8]> {
+    let value = line.strip_prefix(b"data:").or_else(|| line.strip_prefix(b"\xEF\xBB\xBFdata:"))?;
+    Some(value.strip_prefix(b" ").unwrap_or(value))
+}
+
+/// The data of the last whole `data:` line in a piece of a stream, without framing the rest.
+pub fn last_data(piece: &Bytes) -> Option<Bytes> {
+    let whole_lines = &piece[..memchr::memrchr2(b'\n', b'\r', piece)?];
+    let mut end = whole_lines.len();
+    loop {
+        let start = memchr::memrchr2(b'\n', b'\r', &whole_lines[..end]).map_or(0, |found| found + 1);
+        if let Some(data) = data_of(&whole_lines[start..end]) {
+            return Some(piece.slice_ref(data));
+        }
+        end = start.checked_sub(1)?;
+    }
+}

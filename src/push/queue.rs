@@ -1,0 +1,149 @@
+//! A hook's notifications, numbered and stored until they are delivered.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Relay, body};
+use crate::{
+    protocol::{
+        Dialect, Error, Reason, binding,
+        fold::{self, Fold},
+        model::{Event, Task},
+        read::Reader,
+    },
+    store::{Change, Field, Guard, Key},
+    tasks::{decode, encode},
+    telemetry::metrics::METRICS,
+};
+
+const SPAN: &[u8] = b"queue";
+/// The task so far, for a client that is sent it whole.
+const TASK: &[u8] = b"task";
+
+const MAX_QUEUED: u64 = 1000;
+const MAX_TASK_BYTES: usize = 64 << 20;
+/// A notification that has not been delivered by then expires.
+const DELIVERY_TIME: Duration = Duration::from_hours(24);
+const MAX_RACES: usize = 200;
+
+pub(super) enum Content {
+    Bodies(Vec<Vec<u8>>),
+    /// To be applied to the task, which is then sent whole.
+    Change(Box<Event>),
+}
+
+/// The numbers of the queued notifications.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Span {
+    first: u64,
+    end: u64,
+}
+
+pub(super) fn count(outcome: &str, notifications: u64) {
+    METRICS.webhooks.with_label_values(&[outcome]).inc_by(notifications);
+}
+
+fn read_span(row: Option<&Bytes>) -> Result<Span, Error> {
+    Ok(row.map(|row| decode(row)).transpose()?.unwrap_or_default())
+}
+
+fn contended() -> Error {
+    Error::new(Reason::Overloaded, "Too many notifications for this task at once").retry_in(Duration::from_secs(1))
+}
+
+impl Relay {
+    fn lifetime(&self) -> Option<Duration> {
+        self.retention.lifetime().map(|lifetime| lifetime + DELIVERY_TIME)
+    }
+
+    pub(super) async fn seed(&self, key: Key, task: Task) -> Result<(), Error> {
+        Ok(self
+            .store
+            .write(vec![Change::put(key, TASK, body(Dialect::V03, &Event::Task(task)), self.lifetime())])
+            .await?)
+    }
+
+    /// Returns once the notifications, and the duty to deliver them, are in the store.
+    pub(super) async fn enqueue(&self, key: Key, content: Content) -> Result<(), Error> {
+        for _ in 0..MAX_RACES {
+            let fields = [SPAN, TASK].map(Field::from_slice);
+            let rows =
+                self.store.get_many(key, &fields[..if matches!(content, Content::Change(_)) { 2 } else { 1 }]).await?;
+            let stored = rows.first().and_then(Option::as_ref);
+            let (mut span, mut changes) = (read_span(stored)?, Vec::new());
+            let bodies = match &content {
+                Content::Bodies(bodies) => bodies.clone(),
+                Content::Change(event) => {
+                    let whole = changed(rows.get(1).cloned().flatten(), event)?;
+                    changes.push(Change::put(key, TASK, whole.clone(), self.lifetime()));
+                    vec![whole]
+                }
+            };
+            let added = bodies.len() as u64;
+            changes.extend(
+                (span.end..)
+                    .zip(bodies)
+                    .map(|(number, body)| Change::put(key, &number.to_be_bytes(), body, Some(DELIVERY_TIME))),
+            );
+            span.end += added;
+            // The oldest give way, so the last, which says how the task ended, is always kept.
+            let dropped = span.first..span.first.max(span.end.saturating_sub(MAX_QUEUED));
+            span.first = dropped.end;
+            changes.extend(dropped.clone().map(|number| Change::remove(key, &number.to_be_bytes())));
+            changes.push(Change::put(key, SPAN, encode(&span), self.lifetime()));
+            if self.store.write_if(key, Guard::Row(SPAN, stored.map(|row| &row[..])), changes).await? {
+                count("queued", added);
+                count("dropped", dropped.end - dropped.start);
+                return self.wake(key.digest).await;
+            }
+        }
+        Err(contended())
+    }
+
+    /// The number of the oldest notification, and its body unless that has expired.
+    pub(super) async fn peek(&self, key: Key) -> Result<Option<(u64, Option<Bytes>)>, Error> {
+        let span = read_span(self.store.get(key, SPAN).await?.as_ref())?;
+        if span.first == span.end {
+            return Ok(None);
+        }
+        Ok(Some((span.first, self.store.get(key, &span.first.to_be_bytes()).await?)))
+    }
+
+    pub(super) async fn dequeue(&self, key: Key, number: u64) -> Result<(), Error> {
+        for _ in 0..MAX_RACES {
+            let stored = self.store.get(key, SPAN).await?;
+            let span = read_span(stored.as_ref())?;
+            let rest = Span { first: number + 1, ..span };
+            let changes = vec![
+                Change::remove(key, &number.to_be_bytes()),
+                Change::put(key, SPAN, encode(&rest), self.lifetime()),
+            ];
+            if span.first != number
+                || span.first == span.end
+                || self.store.write_if(key, Guard::Row(SPAN, stored.as_deref()), changes).await?
+            {
+                return Ok(());
+            }
+        }
+        Err(contended())
+    }
+}
+
+/// The stored task after an event, as 0.3 writes it.
+fn changed(stored: Option<Bytes>, event: &Event) -> Result<Vec<u8>, Error> {
+    let document = stored.map(binding::parse_reply).transpose()?;
+    let task = document.map(|document| Reader::of_agent(Dialect::V03).task(document.root())).transpose();
+    let mut fold = task.map_err(|flaw| flaw.in_reply())?.map(Fold::new).unwrap_or_default();
+    match event {
+        Event::Message(message) if fold.task().ids.task.is_none() => {
+            fold.apply(Event::Task(fold::task_of(message.clone())))
+        }
+        event => fold.apply(event.clone()),
+    }
+    if fold.size() > MAX_TASK_BYTES {
+        return Err(fold::too_large(MAX_TASK_BYTES));
+    }
+    Ok(body(Dialect::V03, &Event::Task(fold.into_task())))
+}

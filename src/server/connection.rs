@@ -1,0 +1,138 @@
+//! One client's connection, from its handshake to its close.
+
+use std::{
+    convert::Infallible,
+    future::Future,
+    net::SocketAddr,
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Duration,
+};
+
+use http::HeaderValue;
+use hyper::{
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
+use tokio_util::{either::Either, sync::CancellationToken, task::task_tracker::TaskTrackerToken};
+
+use super::{
+    Handler, Peer, Server,
+    stall::StreamExecutor,
+    watch::{Activity, HEAD_TIME, Verdict, Watched},
+};
+use crate::net::Charge;
+
+const MAX_HEAD_BYTES: usize = 32 << 10;
+const LINGER_TIME: Duration = Duration::from_secs(2);
+
+type Socket = Either<TcpStream, Box<tokio_rustls::server::TlsStream<TcpStream>>>;
+
+struct Shared<H> {
+    server: Arc<Server<H>>,
+    peer: Peer,
+}
+
+pub async fn serve<H: Handler>(
+    server: Arc<Server<H>>,
+    socket: TcpStream,
+    address: SocketAddr,
+    _charge: Charge,
+    open: TaskTrackerToken,
+) {
+    let _ = socket.set_nodelay(true);
+    let closing = server.closing.clone();
+    let opening = Box::pin(timeout(HEAD_TIME, handshake(server.tls.load_full(), socket)));
+    let opened = tokio::select! {
+        opened = opening => opened,
+        // A client that is in mid-handshake at shutdown is about to send a request, and gets a moment to.
+        () = async { closing.cancelled().await; tokio::time::sleep(Duration::from_secs(1)).await } => return,
+    };
+    let Ok(Ok((mut socket, is_http2))) = opened else { return };
+
+    let address = address.ip().to_canonical();
+    let header = HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static("unknown"));
+    let shared = Arc::new(Shared { server, peer: Peer { address, header } });
+    let activity = Activity::new(is_http2);
+    let service = service_fn(|request| {
+        let (shared, open) = (shared.clone(), activity.open_request());
+        async move {
+            Ok::<_, Infallible>(
+                shared.server.handler.handle(request, &shared.peer).await.map(|body| open.until_end_of(body)),
+            )
+        }
+    });
+    let io = TokioIo::new(Watched::new(&mut socket, &activity));
+    let ended_in_order = if is_http2 {
+        let mut builder = http2::Builder::new(StreamExecutor);
+        builder.timer(TokioTimer::new()).max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(1024);
+        let connection = Box::pin(builder.max_send_buf_size(64 << 10).serve_connection(io, service));
+        supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing).await
+    } else {
+        let mut builder = http1::Builder::new();
+        builder.header_read_timeout(None).max_header_size(MAX_HEAD_BYTES).max_buf_size(128 << 10);
+        let connection = Box::pin(builder.serve_connection(io, service));
+        supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing).await
+    };
+    drop(open);
+    if ended_in_order {
+        let _ = Box::pin(timeout(LINGER_TIME, linger(socket))).await;
+    }
+}
+
+/// Says too whether the client speaks HTTP/2: by ALPN, or without TLS by its preface.
+async fn handshake(tls: Option<Arc<rustls::ServerConfig>>, socket: TcpStream) -> std::io::Result<(Socket, bool)> {
+    let Some(tls) = tls else {
+        let mut start = [0; 3];
+        socket.peek(&mut start).await?;
+        return Ok((Either::Left(socket), &start == b"PRI"));
+    };
+    let socket = tokio_rustls::TlsAcceptor::from(tls).accept(socket).await?;
+    let is_http2 = socket.get_ref().1.alpn_protocol() == Some(b"h2");
+    Ok((Either::Right(Box::new(socket)), is_http2))
+}
+
+/// Runs a connection until it ends or overstays a bound, and says whether it ended by itself.
+async fn supervise<C: Future>(
+    mut connection: Pin<Box<C>>,
+    close: impl Fn(Pin<&mut C>),
+    activity: &Activity,
+    closing: &CancellationToken,
+) -> bool {
+    let mut verdicts = activity.verdicts();
+    let mut check = pin!(tokio::time::sleep(Duration::from_secs(1)));
+    let mut shutdown = pin!(closing.cancelled());
+    let (mut is_shutting_down, mut is_closing) = (false, false);
+    loop {
+        let verdict = tokio::select! {
+            biased;
+            _ = connection.as_mut() => return true,
+            () = check.as_mut() => verdicts.next(check.as_mut()),
+            () = shutdown.as_mut(), if !is_shutting_down => {
+                is_shutting_down = true;
+                Verdict::Carry
+            }
+        };
+        // A new connection's first request may be on its way, so that one is closed at the next check.
+        let closes =
+            verdict == Verdict::Close || (is_shutting_down && (activity.has_served() || verdicts.has_checked()));
+        if verdict == Verdict::Drop {
+            return false;
+        } else if closes && !std::mem::replace(&mut is_closing, true) {
+            close(connection.as_mut());
+        }
+    }
+}
+
+/// Closing a socket with unread input resets it, which can destroy a refusal that the client has yet to read.
+async fn linger(mut socket: Socket) {
+    let _ = socket.shutdown().await;
+    let mut discarded = vec![0; 16 << 10];
+    while socket.read(&mut discarded).await.is_ok_and(|read| read > 0) {}
+}

@@ -1,0 +1,387 @@
+//! One turn of a held task: each batch is folded, stored and then published, until the task settles.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::StreamExt;
+use tokio::{sync::mpsc, time::timeout};
+
+use super::{
+    Held,
+    holder::Live,
+    journal::{Head, Journal},
+    tail::POLL_GAP,
+};
+use crate::{
+    agent::{Batch, Call, Feed, Item},
+    net::Charge,
+    protocol::{
+        Error, Reason, fold,
+        model::{Event, State, Status, StatusUpdate},
+    },
+    store::Change,
+    tasks::{Lease, now},
+    telemetry::log,
+};
+
+/// Replaced statuses and artifacts stay in the journal, so it may be this many times the task's own limit.
+const JOURNAL_FACTOR: usize = 16;
+/// For how long a settled task is tried again while the store is down.
+const SAVE_RETRIES: u32 = 1200;
+const SAVE_RETRY_GAP: Duration = Duration::from_millis(500);
+
+/// Carries the agent's own bytes to a client that speaks as it does.
+pub(super) type Relay = mpsc::Sender<Result<Batch, Error>>;
+
+enum Ending {
+    Settled,
+    /// The engine's stream ended early.
+    Broke(Error),
+    OverLimit(Error),
+    Stopped,
+    /// Another gateway has the task now.
+    Lost,
+}
+
+pub(super) struct Run {
+    held: Arc<Held>,
+    /// A cancel of this task. It also keeps the caller's in-flight slot.
+    call: Call,
+    journal: Journal,
+    live: Arc<Live>,
+    lease: Option<Arc<Lease>>,
+    /// A new task's lease, until the task is first stored.
+    first_term: Option<Change>,
+    /// The head that the store has, if it has the task.
+    stored: Option<Head>,
+    /// A write failed, so the next must be of the whole task.
+    is_behind: bool,
+    is_lost: bool,
+    journal_bytes: usize,
+    memory: Charge,
+    relay: Option<Relay>,
+}
+
+impl Run {
+    pub fn new(
+        held: Arc<Held>,
+        call: Call,
+        live: Arc<Live>,
+        lease: Lease,
+        first_term: Option<Change>,
+        relay: Option<Relay>,
+    ) -> Self {
+        let (journal, memory) = (held.journal_of(&call), held.memory.open());
+        held.holder.enter(journal.key, live.clone());
+        let stored = first_term.is_none().then(|| live.state.lock().head.clone());
+        let lease = Some(Arc::new(lease));
+        Self {
+            held,
+            call,
+            journal,
+            live,
+            lease,
+            first_term,
+            stored,
+            is_behind: false,
+            is_lost: false,
+            journal_bytes: 0,
+            memory,
+            relay,
+        }
+    }
+
+    pub async fn drive(mut self, mut feed: Feed) {
+        let ending = match self.lease.clone() {
+            Some(lease) => self.watch_over(&mut feed, lease).await,
+            None => Ending::Settled,
+        };
+        match ending {
+            Ending::Settled => self.relay_rest(&mut feed).await,
+            Ending::Lost => {}
+            Ending::Stopped => self.settle(Status::now(State::Canceled, None), None).await,
+            // An agent may just close the stream of a task that it has been told to cancel.
+            Ending::Broke(_) if timeout(POLL_GAP * 3, self.stop_requested()).await.is_ok() => {
+                self.settle(Status::now(State::Canceled, None), None).await;
+            }
+            Ending::Broke(error) => {
+                self.settle(Status::saying(State::Failed, &error.message), None).await;
+                let is_clean_end = error.agent.is_some() || error.reason == Reason::Unsupported;
+                if let Some(relay) = self.relay.take().filter(|_| !is_clean_end) {
+                    let _ = relay.send(Err(error)).await;
+                }
+                self.cancel_work().await;
+            }
+            Ending::OverLimit(error) => {
+                self.cancel_work().await;
+                let metadata = timeout(self.held.engine.grace(), last_metadata(&mut feed)).await.unwrap_or_default();
+                self.settle(Status::saying(State::Failed, &error.message), metadata).await;
+                if let Some(relay) = self.relay.take() {
+                    let _ = relay.send(Err(error)).await;
+                }
+            }
+        }
+        drop(feed);
+        self.close().await;
+    }
+
+    /// Fails a turn that cannot be carried on.
+    pub async fn abandon(&mut self, why: &str) {
+        self.settle(Status::saying(State::Failed, why), None).await;
+        let (engine, call, notes) = (self.held.engine.clone(), self.call.clone(), self.live.saved().notes);
+        self.held
+            .holder
+            .work
+            .spawn(async move { timeout(super::CANCEL_TIME, engine.cancel(&call, &notes, false)).await });
+        self.close().await;
+    }
+
+    async fn watch_over(&mut self, feed: &mut Feed, lease: Arc<Lease>) -> Ending {
+        let limit = self.held.limits.task_time;
+        let spent = Duration::from_micros((now() - self.live.state.lock().head.began).try_into().unwrap_or(0));
+        let (stop_requested, grace) = (self.stop_requested(), self.held.engine.grace());
+        // Once the task has settled, the lease is given up and must not be renewed.
+        let settled = self.live.settled.clone();
+        tokio::select! {
+            biased;
+            ending = self.pump(feed) => ending,
+            Some(()) = settled.run_until_cancelled(lease.keep()) => Ending::Lost,
+            () = async { stop_requested.await; tokio::time::sleep(grace).await } => Ending::Stopped,
+            () = tokio::time::sleep(limit.saturating_sub(spent)) => {
+                let message = format!("The task ran past the limit of {}", humantime::format_duration(limit));
+                Ending::OverLimit(Error::new(Reason::AgentTimeout, message))
+            }
+        }
+    }
+
+    /// Returns once a cancel has arrived, here or at another gateway.
+    fn stop_requested(&self) -> impl Future<Output = ()> + use<> {
+        let (journal, stop, turn) = (self.journal.clone(), self.live.stop.clone(), self.live.state.lock().head.turn);
+        let is_shared = self.held.holder.store.is_shared();
+        async move {
+            while is_shared && timeout(POLL_GAP * 2, stop.cancelled()).await.is_err() {
+                if journal.is_asked_to_stop(turn).await {
+                    stop.cancel();
+                }
+            }
+            stop.cancelled().await;
+        }
+    }
+
+    async fn pump(&mut self, feed: &mut Feed) -> Ending {
+        let mut said = None;
+        while !self.live.settled.is_cancelled() {
+            let (size, limit) = (self.live.state.lock().fold.size(), self.held.limits.task_size);
+            if size > limit || self.journal_bytes > limit.saturating_mul(JOURNAL_FACTOR) {
+                return Ending::OverLimit(fold::too_large(limit));
+            }
+            if let Err(overflow) = self.memory.resize(size) {
+                return Ending::OverLimit(overflow.into());
+            }
+            let early = || Error::new(Reason::Unsupported, "The agent's stream ended before its task had settled");
+            match feed.next().await {
+                Some(Ok(batch)) => {
+                    said = batch
+                        .iter()
+                        .find_map(|item| if let Item::SeenError(error) = item { Some(error.clone()) } else { None })
+                        .or(said);
+                    self.commit(batch).await;
+                }
+                Some(Err(error)) => return Ending::Broke(error),
+                None => return Ending::Broke(said.unwrap_or_else(early)),
+            }
+            if self.is_lost {
+                return Ending::Lost;
+            }
+        }
+        Ending::Settled
+    }
+
+    async fn settle(&mut self, status: Status, metadata: Option<crate::protocol::json::Json>) {
+        if self.live.settled.is_cancelled() {
+            return;
+        }
+        let ids = self.live.state.lock().fold.task().ids.clone();
+        // Told as seen, so that it does not go to a client who is getting the agent's own bytes.
+        self.commit(vec![Item::Seen(Event::Status(StatusUpdate { ids, status, metadata, ..Default::default() }))])
+            .await;
+    }
+
+    async fn cancel_work(&self) {
+        self.live.stop.cancel();
+        let notes = self.live.state.lock().notes.clone();
+        let _ = timeout(Duration::from_secs(5), self.held.engine.cancel(&self.call, &notes, true)).await;
+    }
+
+    /// Reads on to the stream's end: a direct client gets every byte, and the connection can be used again.
+    async fn relay_rest(&mut self, feed: &mut Feed) {
+        match self.relay.take() {
+            Some(relay) => {
+                let rest = async {
+                    while let Some(batch) = feed.next().await
+                        && relay.send(batch).await.is_ok()
+                    {}
+                };
+                tokio::select! { () = rest => {}, () = relay.closed() => {} }
+            }
+            None => drop(timeout(Duration::from_millis(200), feed.count()).await),
+        }
+    }
+
+    /// Folds a batch in, stores it, tells the witnesses and webhooks, and only then lets any client see it.
+    pub async fn commit(&mut self, batch: Batch) {
+        let (mut events, mut published, mut raw, mut notes) = (Vec::new(), Batch::new(), Batch::new(), None);
+        for item in batch {
+            match item {
+                Item::Event(event) | Item::Seen(event) => events.push(event),
+                Item::Comment(_) => published.push(item),
+                Item::Raw(_) | Item::SeenError(_) => raw.push(item),
+                Item::Notes(new) => notes = Some(new),
+            }
+        }
+        let mut number = None;
+        if !events.is_empty() || notes.is_some() {
+            let (old_state, new) = self.fold_in(&mut events, notes, &mut number).await;
+            let replica = self.live.state.lock().head.replica;
+            let has_new_state = old_state != new.status.state;
+            if has_new_state && !self.is_lost {
+                self.call.tell_witnesses(&new.ids, &new.status, replica).await;
+            }
+            if !self.is_lost {
+                let (held, live) = (&self.held, &self.live);
+                held.holder
+                    .notifier
+                    .notify(&held.name, self.call.caller(), &events, &|| live.saved().task, has_new_state)
+                    .await;
+            }
+        }
+        if self.is_lost {
+            return;
+        }
+        let is_settled = !self.live.state.lock().head.is_running();
+        if is_settled && !self.is_behind {
+            self.release().await;
+        }
+        published.extend(events.into_iter().map(Item::Event));
+        if let Some(subscribers) =
+            self.live.state.lock().published.as_ref().filter(|_| number.is_some() || !published.is_empty())
+        {
+            let _ = subscribers.send((number, Arc::new(published)));
+        }
+        if is_settled {
+            self.live.settled.cancel();
+        }
+        if let Some(relay) = self.relay.as_ref().filter(|_| !raw.is_empty()) {
+            let _ = relay.send(Ok(raw)).await;
+        }
+    }
+
+    /// Applies and stores events. Gives the state before them, and the task's ids and status after them.
+    async fn fold_in(
+        &mut self,
+        events: &mut [Event],
+        notes: Option<bytes::Bytes>,
+        number: &mut Option<u64>,
+    ) -> (State, StatusUpdate) {
+        let (old_state, new, changes, head) = {
+            let state = &mut *self.live.state.lock();
+            let old_state = state.fold.task().status.state;
+            for event in events.iter_mut() {
+                // Whatever ids the engine gives later, the task keeps those that it is stored under.
+                if let Some(ids) = event.task_ids_mut().filter(|_| state.fold.task().ids.task.is_some()) {
+                    ids.clone_from(&state.fold.task().ids);
+                }
+                state.fold.apply(event.clone());
+            }
+            let task = state.fold.task();
+            let is_last = task.status.state.is_settled();
+            let mut changes = vec![self.journal.batch(*number.insert(state.next), events, is_last)];
+            self.journal_bytes += changes[0].value.as_ref().map_or(0, Vec::len);
+            state.next += 1;
+            state.head.turn.take_if(|_| is_last);
+            let has_notes = notes.map(|notes| state.notes = notes).is_some();
+            if is_last || self.is_behind || self.stored.is_none() {
+                changes.extend(self.journal.snapshot(&mut state.head, task, &state.notes, state.next));
+            } else if has_notes {
+                changes.push(self.journal.notes(&state.notes));
+            }
+            let new = StatusUpdate { ids: task.ids.clone(), status: task.status.clone(), ..Default::default() };
+            (old_state, new, changes, state.head.clone())
+        };
+        self.write(changes, head).await;
+        (old_state, new)
+    }
+
+    /// A store that is down does not stop the task: clients here are served from memory until it is back.
+    async fn write(&mut self, mut changes: Vec<Change>, head: Head) {
+        let store = self.held.holder.store.clone();
+        let was_behind = std::mem::replace(&mut self.is_behind, true);
+        let written = match &self.stored.clone() {
+            Some(stored) if store.is_shared() && !was_behind => self.journal.write_over(stored, changes).await,
+            // A write that failed may have been applied, so the head is not known and only the lease can say.
+            _ => {
+                if store.is_shared() && was_behind && !self.keeps_lease().await {
+                    return;
+                }
+                changes.splice(..0, self.first_term.take());
+                store.write(changes).await.map(|()| true)
+            }
+        };
+        match written {
+            Ok(true) => (self.stored, self.is_behind) = (Some(head), false),
+            Ok(false) => self.is_lost = true,
+            Err(_) if was_behind => {}
+            Err(cause) => {
+                log::warn("task_not_stored", &[("agent", &self.held.name), ("cause", &Error::from(cause).to_string())])
+            }
+        }
+    }
+
+    async fn keeps_lease(&mut self) -> bool {
+        let Some(lease) = &self.lease else { return false };
+        let renewed = lease.renew().await;
+        self.is_lost = matches!(renewed, Ok(false));
+        matches!(renewed, Ok(true))
+    }
+
+    async fn release(&mut self) {
+        if let Some(lease) = self.lease.take() {
+            lease.release().await;
+        }
+        self.held.holder.leave(&self.journal.key, &self.live);
+    }
+
+    async fn close(&mut self) {
+        self.live.state.lock().published = None;
+        self.relay = None;
+        for _ in 0..SAVE_RETRIES {
+            if !self.is_behind || self.is_lost {
+                break;
+            }
+            tokio::time::sleep(SAVE_RETRY_GAP).await;
+            let (changes, head) = {
+                let state = &mut *self.live.state.lock();
+                (
+                    self.journal.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next),
+                    state.head.clone(),
+                )
+            };
+            self.write(changes, head).await;
+        }
+        self.release().await;
+        self.live.settled.cancel();
+    }
+}
+
+/// What a stopped engine last says of its task.
+async fn last_metadata(feed: &mut Feed) -> Option<crate::protocol::json::Json> {
+    while let Some(Ok(batch)) = feed.next().await {
+        for event in batch.into_iter().filter_map(Item::into_event) {
+            if let Event::Status(update) = event
+                && update.status.state.is_settled()
+            {
+                return update.metadata;
+            }
+        }
+    }
+    None
+}

@@ -1,0 +1,86 @@
+//! Follows a task by asking its agent: one poller for each task, however many are waiting on it.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::{
+    agent::{Agent, Answer, Call},
+    protocol::{
+        Error,
+        model::{Id, Task},
+    },
+    store::Digest,
+    upstream::Remote,
+};
+
+const FIRST_GAP: Duration = Duration::from_millis(100);
+const LONGEST_GAP: Duration = Duration::from_secs(30);
+const TOLERATED_FAILURES: u32 = 3;
+
+type Reading = Option<Result<Arc<Task>, Error>>;
+
+#[derive(Default)]
+pub struct Pollers(Mutex<HashMap<(Digest, Option<Id>), watch::Sender<Reading>>>);
+
+pub struct Readings(watch::Receiver<Reading>);
+
+impl Readings {
+    /// The task as it is at the next poll.
+    pub async fn next(&mut self) -> Result<Arc<Task>, Error> {
+        let reading = self.0.changed().await.ok().and_then(|()| self.0.borrow_and_update().clone());
+        reading.unwrap_or_else(|| Err(crate::upstream::broke_off("the task's poller stopped")))
+    }
+}
+
+impl Pollers {
+    /// Repeats `get` until its task settles or nobody is waiting.
+    pub fn watch(self: &Arc<Self>, remote: &Arc<Remote>, get: Call) -> Readings {
+        let key = (*get.caller(), get.ids().task.clone());
+        let mut pollers = self.0.lock();
+        if let Some(readings) = pollers.get(&key) {
+            return Readings(readings.subscribe());
+        }
+        let (readings, receiver) = watch::channel(None);
+        pollers.insert(key.clone(), readings.clone());
+        let (this, remote) = (self.clone(), remote.clone());
+        tokio::spawn(async move {
+            let mut polling = std::pin::pin!(poll(&remote, &get, &readings));
+            loop {
+                let last = tokio::select! {
+                    last = &mut polling => Some(last),
+                    () = readings.closed() => None,
+                };
+                // Under the lock, so that nobody joins a poller that is leaving.
+                let mut pollers = this.0.lock();
+                if last.is_some() || readings.is_closed() {
+                    pollers.remove(&key);
+                    readings.send_replace(last);
+                    return;
+                }
+            }
+        });
+        Readings(receiver)
+    }
+}
+
+async fn poll(remote: &Arc<Remote>, get: &Call, readings: &watch::Sender<Reading>) -> Result<Arc<Task>, Error> {
+    let (mut gap, mut failures, mut last) = (FIRST_GAP, 0, None);
+    loop {
+        tokio::time::sleep(gap).await;
+        gap = (gap * 5 / 4).min(LONGEST_GAP);
+        match remote.clone().perform(get.clone()).await.and_then(Answer::into_task).map(Arc::new) {
+            Ok(task) if task.status.state.is_settled() => return Ok(task),
+            Ok(task) => {
+                if last.replace(task.clone()).is_some_and(|last| last != task) {
+                    gap = (gap / 2).max(FIRST_GAP);
+                }
+                failures = 0;
+                readings.send_replace(Some(Ok(task)));
+            }
+            Err(error) if error.agent.is_some() || failures == TOLERATED_FAILURES => return Err(error),
+            Err(_) => failures += 1,
+        }
+    }
+}

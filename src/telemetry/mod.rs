@@ -1,0 +1,6 @@
+//! What operators see: metrics, logs and traces.
+
+pub mod failures;
+pub mod log;
+pub mod metrics;
+pub mod trace;

@@ -1,0 +1,198 @@
+//! A remote agent: its replicas, its credential, its card, and calls to it in its own dialect and binding.
+
+mod attempt;
+mod credential;
+mod discovery;
+mod feed;
+mod headers;
+mod replicas;
+mod reply;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, Response};
+use tower::retry::budget::TpsBudget;
+
+pub use attempt::Occupancy;
+pub use discovery::card_locations;
+pub use replicas::Replica;
+
+use crate::{
+    agent::{Agent, Answer, Call, Origin, Pending, Placement},
+    config::{self, Limits, Problem, Streams},
+    limits::Capacity,
+    net::{self, Trust},
+    protocol::{Binding, Dialect, Error, Operation, Reason, binding::Prepared, json::Json, model::Request},
+};
+use attempt::Attempt;
+use credential::Credential;
+use discovery::Discovery;
+use replicas::Replicas;
+
+/// All that a remote agent is made from. While it stays the same, a reload keeps the agent and its connections.
+#[derive(Clone, PartialEq)]
+pub struct Settings {
+    pub name: Arc<str>,
+    pub agent: config::Agent,
+    pub limits: Limits,
+    pub public_url: url::Url,
+    pub is_one_of_several: bool,
+}
+
+pub struct Remote {
+    pub settings: Settings,
+    pub capacity: Capacity,
+    replicas: Replicas,
+    credential: Credential,
+    discovery: Discovery,
+    /// `X-Forwarded-Proto` and `X-Forwarded-Host`.
+    forwarded: Vec<(http::HeaderName, HeaderValue)>,
+    retries: TpsBudget,
+    this: std::sync::Weak<Self>,
+}
+
+impl Remote {
+    /// Contacts nothing until it is started. `previous` is the agent that it replaces, whose card it inherits.
+    pub fn new(settings: Settings, capacity: &Capacity, previous: Option<&Self>) -> Result<Arc<Self>, Problem> {
+        let config = &settings.agent;
+        let at = |key, why| Problem::at(&["agents", &settings.name, key], why);
+        let mut trust = Trust::new(config.ca_file.as_ref()).map_err(|why| at("ca_file", why))?;
+        if let (Some(cert), Some(key)) = (&config.client_cert, &config.client_key) {
+            trust = trust.presenting(net::tls::identity(&cert.0, &key.0).map_err(|why| at("client_cert", why))?);
+        }
+        let credential = Credential::new(config.credential.as_ref()).map_err(|why| at("credential", why))?;
+        let discovery = Discovery::new(&settings, trust.clone(), previous).map_err(|(key, why)| at(key, why))?;
+        Ok(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            capacity: if settings.is_one_of_several { capacity.half() } else { capacity.clone() },
+            replicas: Replicas::new(&settings, trust),
+            credential,
+            discovery,
+            forwarded: headers::forwarded(&settings.public_url),
+            retries: TpsBudget::default(),
+            settings,
+        }))
+    }
+
+    pub fn replicas(&self) -> Arc<Vec<Arc<Replica>>> {
+        self.replicas.all()
+    }
+
+    /// Where a new conversation would go now.
+    pub fn next_replica(&self) -> Option<crate::agent::ReplicaId> {
+        self.replicas.choose(Placement::Any, &[]).map(|replica| replica.id)
+    }
+
+    /// Gets the agent's credential, where that has to be fetched.
+    pub async fn check_credential(&self) -> Result<(), String> {
+        self.credential.header(None).await.map(drop).map_err(|error| error.to_string())
+    }
+
+    /// Fetches a path at the agent's origin, with its credential.
+    pub async fn download(
+        &self,
+        origin: &Origin,
+        placement: Placement,
+        path: &str,
+        mut headers: HeaderMap,
+    ) -> Result<(Response<net::Body>, Occupancy), Error> {
+        self.add_origin_headers(origin, &mut headers);
+        let prepared = Prepared { method: Method::GET, suffix: path.to_owned(), body: Bytes::new() };
+        let attempt = Attempt { origin, placement, prepared, headers, from_root: true, is_repeatable: true };
+        self.within(self.settings.limits.timeout, self.send(attempt)).await
+    }
+
+    async fn within<T>(
+        &self,
+        time: std::time::Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        tokio::time::timeout(time, work).await.unwrap_or_else(|_| Err(timed_out(time)))
+    }
+
+    async fn call(&self, call: Call) -> Result<Answer, Error> {
+        let (operation, limits) = (call.operation(), &self.settings.limits);
+        let span = call.origin.span.call(operation.label(), &self.settings.name);
+        let verbatim = self.keeps_bytes(&call);
+        if operation.streams() && !verbatim && call.client.is_some() {
+            call.origin.presence.pulse.start();
+        }
+        let mut headers = self.request_headers(&call);
+        span.inject(&mut headers);
+        let exchange = async {
+            let (origin, placement, prepared) = (&*call.origin, call.placement, prepare(&call)?);
+            let is_repeatable = operation.is_repeatable();
+            let attempt = Attempt { origin, placement, prepared, headers, from_root: false, is_repeatable };
+            let (response, occupancy) = self.send(attempt).await?;
+            self.read(&call, verbatim, response, occupancy, &span).await
+        };
+        let time = if operation.streams() { limits.stream_idle } else { limits.timeout };
+        self.within(time, exchange).await.inspect_err(|error| span.fail(error))
+    }
+
+    /// Whether the agent's answer reaches the client as it is.
+    fn keeps_bytes(&self, call: &Call) -> bool {
+        let Some(client) = &call.client else { return false };
+        let untouched = self.settings.agent.streams == Streams::Untouched && call.operation().streams();
+        let has_bytes_to_keep = client.wire.binding != Binding::Grpc && call.profile.wire.binding != Binding::Grpc;
+        has_bytes_to_keep && (call.is_direct() || untouched || call.operation() == Operation::Extension)
+    }
+}
+
+impl Agent for Remote {
+    fn perform(self: Arc<Self>, mut call: Call) -> Pending {
+        Box::pin(async move {
+            self.complete(&mut call);
+            self.call(call).await
+        })
+    }
+}
+
+impl Remote {
+    /// Makes the changes without which the agent would refuse the request or misread it.
+    fn complete(&self, call: &mut Call) {
+        let wire = call.profile.wire;
+        let tenant = call.profile.card.tenant(wire.binding).filter(|tenant| !tenant.is_empty());
+        if call.request().tenant.as_deref() != tenant {
+            call.edit().tenant =
+                call.profile.card.tenant(wire.binding).filter(|tenant| !tenant.is_empty()).map(Into::into);
+        }
+        let marks = call.client.as_ref().map(|client| client.marks).unwrap_or_default();
+        if (marks.incomplete && !self.settings.agent.is_agentic_star()) || marks.contradict(wire.dialect) {
+            call.edit();
+        }
+        // 0.3 leaves it to the agent whether a send waits, and 1.0 does not.
+        let is_translated_send = call.operation() == Operation::Send && call.client_dialect() != Some(Dialect::V03);
+        if wire.dialect == Dialect::V03 && is_translated_send && call.request().return_immediately.is_none() {
+            call.edit().return_immediately = Some(false);
+        }
+    }
+}
+
+fn prepare(call: &Call) -> Result<Prepared, Error> {
+    let (wire, request): (_, &Request) = (call.profile.wire, call.request());
+    let original = call.client.as_ref().filter(|_| call.is_direct()).and_then(|client| client.body.clone());
+    let no_id = Json::NULL;
+    let id = call.client.as_ref().map_or(&no_id, |client| &client.id);
+    let prepared = match (wire.binding, original) {
+        (Binding::JsonRpc, Some(body)) => Ok(Prepared::post(body)),
+        (Binding::Rest, Some(body)) if request.operation.sends_message() => {
+            wire.write_request(request, id).map(|prepared| Prepared { body, ..prepared })
+        }
+        _ => wire.write_request(request, id),
+    };
+    prepared.map_err(Error::unsent)
+}
+
+pub fn timed_out(after: std::time::Duration) -> Error {
+    Error::new(Reason::AgentTimeout, format!("The agent did not answer within {}", humantime::format_duration(after)))
+}
+
+fn unreachable(cause: impl std::fmt::Display) -> Error {
+    Error::new(Reason::AgentUnreachable, "The agent cannot be reached").caused_by(cause)
+}
+
+pub fn broke_off(cause: impl std::fmt::Display) -> Error {
+    Error::new(Reason::AgentBrokeOff, "The agent's connection broke off").caused_by(cause)
+}
