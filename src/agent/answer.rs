@@ -17,6 +17,7 @@ pub struct Answer {
     pub headers: HeaderMap,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and a box would cost every call")]
 pub enum Payload {
     Reply {
         outcome: Outcome,

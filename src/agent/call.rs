@@ -57,8 +57,8 @@ impl Origin {
 #[derive(Default)]
 pub struct Presence {
     pub pulse: Pulse,
-    /// The caller's in-flight slot.
-    pub slot: Option<Box<dyn Any + Send + Sync>>,
+    /// The caller's in-flight slot, and the request's share of the memory.
+    pub taken: Option<Box<dyn Any + Send + Sync>>,
 }
 
 /// The client, where the answer goes straight to it and so may keep its bytes.

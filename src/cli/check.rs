@@ -111,9 +111,7 @@ async fn store(config: &Config, folder: &Path) -> Row {
         _ => match app::open_store(config, folder).await {
             Ok(store) => store.check().await.map_err(|error| error.to_string()),
             // Checking a file beside the gateway that is serving it is no fault.
-            Err(StoreError::Unusable(why)) if why.contains("another process") => {
-                Ok("in use by a running gateway".to_owned())
-            }
+            Err(StoreError::InUse(_)) => Ok("in use by a running gateway".to_owned()),
             Err(error) => Err(error.to_string()),
         },
     };

@@ -86,7 +86,9 @@ impl Source {
             offset = child.map(|child| child.span().start).or(offset);
             value = child.map(toml::Spanned::get_ref);
         }
-        self.error_at(offset, &format!("{}: {}", problem.path.join("."), problem.message))
+        let file = value.and_then(DeValue::as_str).filter(|path| self.named.contains(&self.folder().join(path)));
+        let file = file.map(|path| format!(" ({path})")).unwrap_or_default();
+        self.error_at(offset, &format!("{}{file}: {}", problem.path.join("."), problem.message))
     }
 
     /// The line itself is not shown: it may hold a secret that does not belong there.

@@ -123,8 +123,10 @@ pub struct GroupCard {
     group: Arc<Group>,
     /// What calls need, which does not wait for any member.
     bare: Arc<Profile>,
-    cached: Mutex<Option<(Vec<Arc<Profile>>, Arc<Profile>)>>,
+    cached: Mutex<Option<(MemberProfiles, Arc<Profile>)>>,
 }
+
+type MemberProfiles = Vec<Arc<Profile>>;
 
 impl GroupCard {
     pub fn new(group: Arc<Group>) -> Arc<Self> {

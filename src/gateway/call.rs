@@ -45,9 +45,11 @@ impl Gateway {
         if request.push.is_some() {
             grant.require(Scope::Push)?;
         }
+        let charge = route.memory.charge(request.overhead())?;
         let client =
             Client { wire: exchange.envelope.wire, id: exchange.envelope.id.clone(), body: Some(bytes), marks };
-        let call = Call::new(request, exchange.origin(&grant, slot), route.backend.profile().await?, Some(client));
+        let call =
+            Call::new(request, exchange.origin(&grant, (slot, charge)), route.backend.profile().await?, Some(client));
         let pending = match call.operation() {
             Operation::ExtendedCard => route.clone().extended_card(call),
             _ => route.backend.agent.clone().perform(call),

@@ -13,7 +13,6 @@ use super::{
 use crate::{
     agent::{Origin, Presence},
     auth::Grant,
-    limits::Slot,
     protocol::{Binding, Dialect, Error, binding::Envelope},
     server::Peer,
     telemetry::trace::Span,
@@ -49,9 +48,9 @@ impl Exchange {
         }
     }
 
-    /// Hands the request's headers over to a call. The slot stays taken until the response has ended.
-    pub fn origin(&mut self, grant: &Grant, slot: Slot) -> Arc<Origin> {
-        let presence = Arc::new(Presence { pulse: Default::default(), slot: Some(Box::new(slot)) });
+    /// Hands the request's headers over to a call. What it has `taken` stays so until the response has ended.
+    pub fn origin(&mut self, grant: &Grant, taken: impl Send + Sync + 'static) -> Arc<Origin> {
+        let presence = Arc::new(Presence { pulse: Default::default(), taken: Some(Box::new(taken)) });
         self.record.presence = Some(presence.clone());
         Arc::new(Origin {
             caller: grant.caller.clone(),

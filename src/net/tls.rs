@@ -30,12 +30,16 @@ pub fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, String> {
     Ok(Arc::new(roots))
 }
 
-pub fn identity(cert: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, String> {
-    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "expected an unencrypted private key in PEM")?;
-    match CertifiedKey::from_der(certificates(cert)?, key, &PROVIDER) {
+/// An error says which of the two is at fault: `cert` or `key`.
+pub fn identity(cert: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, (&'static str, String)> {
+    let chain = certificates(cert).map_err(|why| ("cert", why))?;
+    let key = PrivateKeyDer::from_pem_slice(key)
+        .map_err(|_| ("key", "expected an unencrypted private key in PEM".to_owned()))?;
+    match CertifiedKey::from_der(chain, key, &PROVIDER) {
         Ok(identity) => Ok(Arc::new(identity)),
-        Err(rustls::Error::InconsistentKeys(_)) => Err("the key does not match the certificate".to_owned()),
-        Err(error) => Err(error.to_string()),
+        Err(rustls::Error::InconsistentKeys(_)) => Err(("key", "it does not match the certificate".to_owned())),
+        Err(error @ rustls::Error::InvalidCertificate(_)) => Err(("cert", error.to_string())),
+        Err(error) => Err(("key", error.to_string())),
     }
 }
 

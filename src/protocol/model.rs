@@ -333,6 +333,16 @@ pub struct Request {
 }
 
 impl Request {
+    /// About how many bytes its model takes beside the body that it was read from.
+    pub fn overhead(&self) -> usize {
+        let extras = |extra: &Extra| extra.capacity() * size_of::<(Json, Json)>();
+        let of_message = |message: &Message| {
+            let parts: usize = message.parts.iter().map(|part| extras(&part.extra)).sum();
+            message.parts.capacity() * size_of::<Part>() + parts + extras(&message.extra)
+        };
+        self.message.as_deref().map_or(0, of_message) + extras(&self.extra) + extras(&self.configuration_extra)
+    }
+
     pub fn about(operation: Operation, task: Option<Id>) -> Self {
         Self { operation, ids: Ids { task, context: None }, ..Self::default() }
     }

@@ -25,7 +25,7 @@ pub struct Tls {
 
 pub fn load(tls: &config::Tls) -> Result<Tls, Problem> {
     let at = |key, why: String| Problem::at(&["server", "tls", key], why);
-    let identity = identity(&tls.cert.0, &tls.key.0).map_err(|why| at("cert", why))?;
+    let identity = identity(&tls.cert.0, &tls.key.0).map_err(|(key, why)| at(key, why))?;
     let leaf = identity.cert.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
     let expires = leaf.map_or(0, |(_, leaf)| leaf.validity().not_after.timestamp());
     let clients = match &tls.client_ca {

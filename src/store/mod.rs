@@ -53,7 +53,10 @@ pub enum StoreError {
     Full(String),
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
-    /// Retrying will not help: another process has it, its format is newer, or it evicts keys.
+    /// Another process has it.
+    #[error("the store cannot be used: {0}")]
+    InUse(String),
+    /// Retrying will not help: its format is newer, it evicts keys, or a record is damaged.
     #[error("the store cannot be used: {0}")]
     Unusable(String),
 }

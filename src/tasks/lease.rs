@@ -35,6 +35,8 @@ pub struct Lease {
     leases: Leases,
     work: Digest,
     about: Vec<u8>,
+    /// Locked across each change, so that a renewal cannot bring back a lease that was just released.
+    is_released: tokio::sync::Mutex<bool>,
 }
 
 impl Leases {
@@ -58,13 +60,13 @@ impl Leases {
         if old.as_ref().is_some_and(|row| self.is_live(row)) {
             return Ok(None);
         }
-        let lease = Lease { leases: self.clone(), work, about };
+        let lease = Lease { leases: self.clone(), work, about, is_released: false.into() };
         Ok(self.store.write_if(self.key, Guard::Row(&work, old.as_deref()), vec![lease.term()]).await?.then_some(lease))
     }
 
     /// For work that nobody else can know of yet. The change must be written with the work's first rows.
     pub fn first(&self, work: Digest, about: Vec<u8>) -> (Lease, Change) {
-        let lease = Lease { leases: self.clone(), work, about };
+        let lease = Lease { leases: self.clone(), work, about, is_released: false.into() };
         let term = lease.term();
         (lease, term)
     }
@@ -95,7 +97,8 @@ impl Lease {
 
     /// Says whether the lease is still this instance's.
     pub async fn renew(&self) -> Result<bool, StoreError> {
-        self.change(self.term()).await
+        let is_released = self.is_released.lock().await;
+        if *is_released { Ok(true) } else { self.change(self.term()).await }
     }
 
     /// Renews the lease, and returns only if another gateway has taken it. While the store is down nobody can.
@@ -113,6 +116,7 @@ impl Lease {
 
     /// If this fails, the lease lapses and its successor finds nothing left to do.
     pub async fn release(&self) {
+        *self.is_released.lock().await = true;
         let removal = Change::remove(self.leases.key, &self.work);
         let _ = match self.leases.store.is_shared() {
             true => self.change(removal).await.map(drop),

@@ -19,10 +19,11 @@ const FIRST_GAP: Duration = Duration::from_millis(100);
 const LONGEST_GAP: Duration = Duration::from_secs(30);
 const TOLERATED_FAILURES: u32 = 3;
 
+type CallersTask = (Digest, Option<Id>);
 type Reading = Option<Result<Arc<Task>, Error>>;
 
 #[derive(Default)]
-pub struct Pollers(Mutex<HashMap<(Digest, Option<Id>), watch::Sender<Reading>>>);
+pub struct Pollers(Mutex<HashMap<CallersTask, watch::Sender<Reading>>>);
 
 pub struct Readings(watch::Receiver<Reading>);
 

@@ -195,7 +195,7 @@ impl AgentFeed {
         }
         // No client notices a stream that ends early, so the gateway has to say so.
         if self.mode == Mode::Translate && !self.is_complete {
-            return Err(Error::new(Reason::AgentBrokeOff, "The agent's stream ended before its task had settled"));
+            return Err(super::ended_early());
         }
         Ok(())
     }

@@ -56,10 +56,12 @@ impl Remote {
     /// Contacts nothing until it is started. `previous` is the agent that it replaces, whose card it inherits.
     pub fn new(settings: Settings, capacity: &Capacity, previous: Option<&Self>) -> Result<Arc<Self>, Problem> {
         let config = &settings.agent;
-        let at = |key, why| Problem::at(&["agents", &settings.name, key], why);
+        let at = |key: &str, why| Problem::at(&["agents", &settings.name, key], why);
         let mut trust = Trust::new(config.ca_file.as_ref()).map_err(|why| at("ca_file", why))?;
         if let (Some(cert), Some(key)) = (&config.client_cert, &config.client_key) {
-            trust = trust.presenting(net::tls::identity(&cert.0, &key.0).map_err(|why| at("client_cert", why))?);
+            trust = trust.presenting(
+                net::tls::identity(&cert.0, &key.0).map_err(|(which, why)| at(&format!("client_{which}"), why))?,
+            );
         }
         let credential = Credential::new(config.credential.as_ref()).map_err(|why| at("credential", why))?;
         let discovery = Discovery::new(&settings, trust.clone(), previous).map_err(|(key, why)| at(key, why))?;
@@ -153,10 +155,9 @@ impl Remote {
     /// Makes the changes without which the agent would refuse the request or misread it.
     fn complete(&self, call: &mut Call) {
         let wire = call.profile.wire;
-        let tenant = call.profile.card.tenant(wire.binding).filter(|tenant| !tenant.is_empty());
-        if call.request().tenant.as_deref() != tenant {
-            call.edit().tenant =
-                call.profile.card.tenant(wire.binding).filter(|tenant| !tenant.is_empty()).map(Into::into);
+        let tenant = call.profile.card.tenant(wire.binding).filter(|tenant| !tenant.is_empty()).map(Into::into);
+        if call.request().tenant != tenant {
+            call.edit().tenant = tenant;
         }
         let marks = call.client.as_ref().map(|client| client.marks).unwrap_or_default();
         if (marks.incomplete && !self.settings.agent.is_agentic_star()) || marks.contradict(wire.dialect) {
@@ -191,6 +192,10 @@ pub fn timed_out(after: std::time::Duration) -> Error {
 
 fn unreachable(cause: impl std::fmt::Display) -> Error {
     Error::new(Reason::AgentUnreachable, "The agent cannot be reached").caused_by(cause)
+}
+
+pub fn ended_early() -> Error {
+    Error::new(Reason::AgentBrokeOff, "The agent's stream ended before its task had settled")
 }
 
 pub fn broke_off(cause: impl std::fmt::Display) -> Error {

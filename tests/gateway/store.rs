@@ -48,7 +48,7 @@ async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 
 async fn refusal(location: &Location) -> String {
     match open(location).await.err() {
-        Some(StoreError::Unusable(reason)) => reason,
+        Some(StoreError::Unusable(reason) | StoreError::InUse(reason)) => reason,
         other => panic!("expected a refusal, got {other:?}"),
     }
 }

@@ -148,8 +148,8 @@ fn write_details(error: &Error, out: &mut Out) {
         });
     }
     match (typed, data) {
-        (Some(items), _) => items.iter().for_each(|item| out.next().json(item)),
-        (None, Some(data)) => out.next().object(|out| {
+        (Some(items), _) => items.iter().for_each(|item| out.comma().json(item)),
+        (None, Some(data)) => out.comma().object(|out| {
             out.key("@type").word("type.googleapis.com/google.protobuf.Value");
             out.key("value").json(data);
         }),

@@ -42,7 +42,7 @@ impl Out<'_> {
 
     /// Starts the next member or item.
     #[inline]
-    pub fn next(&mut self) -> &mut Self {
+    pub fn comma(&mut self) -> &mut Self {
         if !matches!(self.0.last(), Some(b'{' | b'[')) {
             self.0.push(b',');
         }
@@ -52,7 +52,7 @@ impl Out<'_> {
     /// Starts a member whose name needs no escapes.
     #[inline]
     pub fn key(&mut self, name: &str) -> &mut Self {
-        self.next().word(name);
+        self.comma().word(name);
         self.0.push(b':');
         self
     }
@@ -68,7 +68,7 @@ impl Out<'_> {
     pub fn array<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
         self.0.push(b'[');
         for item in items {
-            write(self.next(), item);
+            write(self.comma(), item);
         }
         self.0.push(b']');
     }
@@ -90,7 +90,7 @@ impl Out<'_> {
     #[inline]
     pub fn members(&mut self, members: &[(Json, Json)]) {
         for (key, value) in members {
-            self.next().json(key);
+            self.comma().json(key);
             self.0.push(b':');
             self.json(value);
         }

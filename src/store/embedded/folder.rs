@@ -48,7 +48,7 @@ fn lock(file: &File) -> Result<()> {
             outcome => return Ok(outcome.map_err(io::Error::from)?),
         }
     }
-    Err(StoreError::Unusable("another process has it open; gateways can share only a Redis store".into()))
+    Err(StoreError::InUse("another process has it open; gateways can share only a Redis store".into()))
 }
 
 /// Makes a folder's list of names survive a power cut.
@@ -71,6 +71,7 @@ pub fn blame(folder: &Path, error: StoreError) -> StoreError {
     let located = |reason| format!("{}: {reason}", folder.display());
     match error {
         StoreError::Full(reason) => StoreError::Full(located(reason)),
+        StoreError::InUse(reason) => StoreError::InUse(located(reason)),
         StoreError::Unavailable(reason) | StoreError::Unusable(reason) => StoreError::Unusable(located(reason)),
     }
 }

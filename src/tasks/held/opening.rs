@@ -20,6 +20,7 @@ use crate::{
         model::{Event, Id, Message, State, Status, StatusUpdate, Task, detach},
     },
     tasks::{Lease, encode, now},
+    upstream::{ended_early, timed_out},
 };
 
 pub(super) struct Opened {
@@ -96,7 +97,7 @@ impl Held {
         let first = self.first_events(&mut feed, client);
         let mut first = tokio::time::timeout(self.limits.task_time, first)
             .await
-            .map_err(|_| super::timed_out(self.limits.task_time))??;
+            .map_err(|_| timed_out(self.limits.task_time))??;
 
         let id = normalise(&mut first, &call, reopened.as_ref().map(|task| &task.now.task))?;
         let continued = reopened.take_if(|task| task.now.task.ids.task.as_ref() == Some(&id));
@@ -127,7 +128,11 @@ impl Held {
     /// The first batch that has an event in it.
     async fn first_events(&self, feed: &mut Feed, client: &mut FirstClient) -> Result<Batch, Error> {
         loop {
-            let batch = feed.next().await.ok_or_else(|| Error::invalid_reply("its stream has no event"))??;
+            let Some(batch) = feed.next().await.transpose()? else {
+                // The agent's stream ended in good order, so a client who has its bytes has all of it.
+                client.relay = None;
+                return Err(ended_early());
+            };
             if batch.iter().any(|item| item.event().is_some()) {
                 return Ok(batch);
             }
@@ -142,7 +147,15 @@ impl Held {
         if before.head.is_running() {
             return Err(busy());
         }
-        let lease = self.holder.leases.acquire(journal.key.digest, self.whereabouts(call)).await?.ok_or_else(busy)?;
+        let acquire = || self.holder.leases.acquire(journal.key.digest, self.whereabouts(call));
+        let lease = match acquire().await? {
+            Some(lease) => lease,
+            None => {
+                // Another gateway stores the question a moment before it lets go of the task.
+                tokio::time::sleep(super::tail::POLL_GAP * 3).await;
+                acquire().await?.ok_or_else(busy)?
+            }
+        };
         let mut fold = Fold::new(before.task.clone());
         fold.apply(Event::status(Default::default(), Status::now(State::Working, None)));
         fold.remember(sent_message(call, call.ids().task.as_ref()));
@@ -217,7 +230,7 @@ fn normalise(first: &mut Batch, call: &Call, earlier: Option<&Task>) -> Result<I
     let is_seen = matches!(first[place], Item::Seen(_));
     let event = match first.remove(place).into_event() {
         Some(Event::Message(message)) => Event::Task(fold::task_of(message)),
-        event => event.ok_or_else(|| Error::invalid_reply("its stream has no event"))?,
+        event => event.ok_or_else(ended_early)?,
     };
     let id = event.ids().0.map(detach).ok_or_else(|| Error::invalid_reply("its task has no id"))?;
     let mut events = match (event, earlier.is_some_and(|earlier| earlier.ids.task.as_ref() == Some(&id))) {
@@ -262,8 +275,7 @@ impl FirstClient {
     async fn fail(self, error: Error) {
         match (self.opened, self.relay) {
             (Some(opened), _) => drop(opened.send(Err(error))),
-            // The agent's stream ended in good order, and the client has all of it.
-            (_, Some(_)) if error.reason == Reason::InvalidReply && error.message.ends_with("no event") => {}
+
             (_, Some(relay)) => drop(relay.send(Err(error)).await),
             _ => {}
         }

@@ -21,6 +21,7 @@ use crate::{
     store::Change,
     tasks::{Lease, now},
     telemetry::log,
+    upstream::ended_early,
 };
 
 /// Replaced statuses and artifacts stay in the journal, so it may be this many times the task's own limit.
@@ -34,8 +35,11 @@ pub(super) type Relay = mpsc::Sender<Result<Batch, Error>>;
 
 enum Ending {
     Settled,
-    /// The engine's stream ended early.
-    Broke(Error),
+    /// The engine's stream ended before the task had settled: in good order, or else by breaking.
+    Early {
+        error: Error,
+        is_broken: bool,
+    },
     OverLimit(Error),
     Stopped,
     /// Another gateway has the task now.
@@ -100,13 +104,12 @@ impl Run {
             Ending::Lost => {}
             Ending::Stopped => self.settle(Status::now(State::Canceled, None), None).await,
             // An agent may just close the stream of a task that it has been told to cancel.
-            Ending::Broke(_) if timeout(POLL_GAP * 3, self.stop_requested()).await.is_ok() => {
+            Ending::Early { .. } if timeout(POLL_GAP * 3, self.stop_requested()).await.is_ok() => {
                 self.settle(Status::now(State::Canceled, None), None).await;
             }
-            Ending::Broke(error) => {
+            Ending::Early { error, is_broken } => {
                 self.settle(Status::saying(State::Failed, &error.message), None).await;
-                let is_clean_end = error.agent.is_some() || error.reason == Reason::Unsupported;
-                if let Some(relay) = self.relay.take().filter(|_| !is_clean_end) {
+                if let Some(relay) = self.relay.take().filter(|_| is_broken) {
                     let _ = relay.send(Err(error)).await;
                 }
                 self.cancel_work().await;
@@ -177,7 +180,7 @@ impl Run {
             if let Err(overflow) = self.memory.resize(size) {
                 return Ending::OverLimit(overflow.into());
             }
-            let early = || Error::new(Reason::Unsupported, "The agent's stream ended before its task had settled");
+
             match feed.next().await {
                 Some(Ok(batch)) => {
                     said = batch
@@ -186,8 +189,8 @@ impl Run {
                         .or(said);
                     self.commit(batch).await;
                 }
-                Some(Err(error)) => return Ending::Broke(error),
-                None => return Ending::Broke(said.unwrap_or_else(early)),
+                Some(Err(error)) => return Ending::Early { error, is_broken: true },
+                None => return Ending::Early { error: said.unwrap_or_else(ended_early), is_broken: false },
             }
             if self.is_lost {
                 return Ending::Lost;
@@ -278,20 +281,26 @@ impl Run {
     /// Applies and stores events. Gives the state before them, and the task's ids and status after them.
     async fn fold_in(
         &mut self,
-        events: &mut [Event],
+        events: &mut Vec<Event>,
         notes: Option<bytes::Bytes>,
         number: &mut Option<u64>,
     ) -> (State, StatusUpdate) {
         let (old_state, new, changes, head) = {
             let state = &mut *self.live.state.lock();
             let old_state = state.fold.task().status.state;
-            for event in events.iter_mut() {
+            // What comes after the event that passes the limit is not taken, so the task cannot complete past it.
+            let limit = self.held.limits.task_size.max(state.fold.size());
+            events.retain_mut(|event| {
+                if state.fold.size() > limit {
+                    return false;
+                }
                 // Whatever ids the engine gives later, the task keeps those that it is stored under.
                 if let Some(ids) = event.task_ids_mut().filter(|_| state.fold.task().ids.task.is_some()) {
                     ids.clone_from(&state.fold.task().ids);
                 }
                 state.fold.apply(event.clone());
-            }
+                true
+            });
             let task = state.fold.task();
             let is_last = task.status.state.is_settled();
             let mut changes = vec![self.journal.batch(*number.insert(state.next), events, is_last)];
