@@ -59,8 +59,17 @@ impl Gateway {
         let Some(cors) = &self.cors else { return self.serve(request, peer).await };
         let serve =
             tower::service_fn(|request| async { Ok::<_, std::convert::Infallible>(self.serve(request, peer).await) });
+        // The layer answers a preflight itself, and that is a request to be counted and logged like any other.
+        let preflight = (request.method() == http::Method::OPTIONS).then(|| {
+            let mut head = Request::new(()).into_parts().0;
+            head.headers = request.headers().clone();
+            Box::new(Exchange::begin(self, head, peer))
+        });
         let Ok(response) = Box::pin(cors.layer(serve).oneshot(request)).await;
-        response
+        match preflight {
+            Some(exchange) => exchange.finish(Ok(response)),
+            None => response,
+        }
     }
 
     async fn serve(&self, request: Request<Incoming>, peer: &Peer) -> Response<Body> {

@@ -37,7 +37,9 @@ pub async fn body(mut body: Incoming, limit: usize, memory: &Arc<Budget>) -> Res
     };
     let late = |_| Error::new(Reason::BodyTimeout, "The body was not sent within 60 s");
     tokio::time::timeout(BODY_TIME, reading).await.map_err(late)??;
-    Ok(buffer.finish())
+    // Editors add a byte-order mark that not every agent takes.
+    let bytes = buffer.finish();
+    Ok(if bytes.starts_with("\u{FEFF}".as_bytes()) { bytes.slice(3..) } else { bytes })
 }
 
 pub fn check_content_type(head: &Parts, binding: Binding) -> Result<(), Error> {

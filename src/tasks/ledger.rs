@@ -147,8 +147,13 @@ impl Ledger {
         self.store.write(vec![Change::remove(self.tasks_of(caller), &self.claims_on(task).digest)]).await
     }
 
+    /// An agent's database may ignore case and spaces, or parse a UUID, so all such spellings are one name here.
     fn context_key(namespace: Namespace, name: &str) -> Key {
-        Key::new(Table::ContextClaims, &[&[namespace as u8], name.as_bytes()])
+        let key = |name: &[u8]| Key::new(Table::ContextClaims, &[&[namespace as u8], name]);
+        match uuid::Uuid::try_parse(name.trim()) {
+            Ok(uuid) => key(uuid.as_simple().encode_lower(&mut uuid::Uuid::encode_buffer()).as_bytes()),
+            Err(_) => key(name.trim().to_lowercase().as_bytes()),
+        }
     }
 
     pub fn record_context(&self, caller: &Digest, namespace: Namespace, name: &str, record: &ContextRecord) -> Change {

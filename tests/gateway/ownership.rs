@@ -197,3 +197,16 @@ async fn isolation_can_be_left_to_the_agent() {
         assert_contains(&agent.last_call().header("x-a2a-caller"), "bob");
     }
 }
+
+#[tokio::test]
+async fn a_context_is_not_opened_by_a_spelling_that_an_agents_database_might_fold() {
+    let agent = Mock::trusting("COMPLETED").await;
+    let gateway = Gateway::start(agent.config("a", "1.0")).await;
+    let uuid = "0a1b2c3d-0000-4000-8000-00000000abcd";
+    let spellings = [(uuid, uuid.to_uppercase()), (uuid, uuid.replace('-', "")), ("chosen", "Chosen ".to_owned())];
+    for (own, respelled) in spellings {
+        assert_eq!(gateway.client().call("a", V1.send("hi").context(own)).await.codes(), (200, 0));
+        assert_eq!(bob(&gateway).call("a", V1.send("hi").context(&respelled)).await.codes(), (200, -32602));
+    }
+    assert_eq!(agent.calls().len(), 3);
+}

@@ -67,7 +67,6 @@ impl Scanner<'_> {
         let (key_start, key_end) = (written.0 as u32, written.1 as u32);
         self.nodes.push(Node { key, key_start, key_end, start: at as u32, end: 0, after: 0 });
         let end = match byte(bytes, at) {
-            b'"' => string(bytes, at)?,
             b'{' | b'[' if open => self.container(at, depth + 1)?,
             _ => skip(bytes, at, depth)?,
         };
@@ -135,56 +134,45 @@ impl Scanner<'_> {
     }
 }
 
-/// Checks one value without indexing it. `objects` has a bit for each open container, set where it is an object.
-fn skip(bytes: &[u8], mut at: usize, outer_depth: u32) -> Scanned {
-    let mut objects = 0u128;
-    let mut depth = outer_depth;
+/// Checks one value without indexing it.
+#[inline(always)]
+fn skip(bytes: &[u8], at: usize, depth: u32) -> Scanned {
+    match byte(bytes, at) {
+        b'"' => string(bytes, at),
+        b'0'..=b'9' => number(bytes, at),
+        b'-' => number(bytes, at + 1),
+        b'{' => skip_container::<true>(bytes, at, depth + 1),
+        b'[' => skip_container::<false>(bytes, at, depth + 1),
+        b't' => word(bytes, at, b"true"),
+        b'f' => word(bytes, at, b"false"),
+        b'n' => word(bytes, at, b"null"),
+        _ => Err(Malformed::Syntax(at)),
+    }
+}
+
+fn skip_container<const IS_OBJECT: bool>(bytes: &[u8], start: usize, depth: u32) -> Scanned {
+    if depth > MAX_DEPTH {
+        return Err(Malformed::TooDeep);
+    }
+    let close = if IS_OBJECT { b'}' } else { b']' };
+    let mut at = space(bytes, start + 1);
+    if byte(bytes, at) == close {
+        return Ok(at + 1);
+    }
     loop {
-        at = match byte(bytes, at) {
-            b'"' => string(bytes, at)?,
-            b'-' | b'0'..=b'9' => number(bytes, at)?,
-            open @ (b'{' | b'[') => {
-                if depth >= MAX_DEPTH {
-                    return Err(Malformed::TooDeep);
-                }
-                at = space(bytes, at + 1);
-                // In ASCII, each closing bracket is two after its opening one.
-                if byte(bytes, at) != open + 2 {
-                    depth += 1;
-                    objects = objects << 1 | u128::from(open == b'{');
-                    if open == b'{' {
-                        at = member_key(bytes, at)?.1;
-                    }
-                    continue;
-                }
-                at + 1
-            }
-            b't' => word(bytes, at, b"true")?,
-            b'f' => word(bytes, at, b"false")?,
-            b'n' => word(bytes, at, b"null")?,
-            _ => return Err(Malformed::Syntax(at)),
-        };
-        loop {
-            if depth == outer_depth {
-                return Ok(at);
-            }
-            at = space(bytes, at);
-            let in_object = objects & 1 == 1;
-            let next = byte(bytes, at);
-            if next == b',' {
-                at = space(bytes, at + 1);
-                if in_object {
-                    at = member_key(bytes, at)?.1;
-                }
-                break;
-            }
-            if next != if in_object { b'}' } else { b']' } {
-                return Err(Malformed::Syntax(at));
-            }
-            at += 1;
-            depth -= 1;
-            objects >>= 1;
+        if IS_OBJECT {
+            at = member_key(bytes, at)?.1;
         }
+        at = skip(bytes, at, depth)?;
+        if byte(bytes, at) != b',' {
+            at = space(bytes, at);
+            match byte(bytes, at) {
+                b',' => {}
+                next if next == close => return Ok(at + 1),
+                _ => return Err(Malformed::Syntax(at)),
+            }
+        }
+        at = space(bytes, at + 1);
     }
 }
 
@@ -208,10 +196,36 @@ fn member_key(bytes: &[u8], at: usize) -> Result<(usize, usize), Malformed> {
     if byte(bytes, at) != b'"' {
         return Err(Malformed::Syntax(at));
     }
-    let end = string(bytes, at)?;
-    let colon = space(bytes, end);
+    let end = key(bytes, at)?;
+    let colon = if byte(bytes, end) == b':' { end } else { space(bytes, end) };
     if byte(bytes, colon) == b':' { Ok((end, space(bytes, colon + 1))) } else { Err(Malformed::Syntax(colon)) }
 }
+
+/// Keys are short and come again, so a byte at a time, with its branches predicted, beats waiting on a vector.
+#[inline(always)]
+fn key(bytes: &[u8], quote: usize) -> Scanned {
+    if let Some(start) = bytes.get(quote + 1..quote + 17) {
+        for (length, &byte) in start.iter().enumerate() {
+            if !IS_PLAIN[usize::from(byte)] {
+                if byte == b'"' {
+                    return Ok(quote + length + 2);
+                }
+                break;
+            }
+        }
+    }
+    string(bytes, quote)
+}
+
+/// Whether a byte can stand in a string as it is.
+const IS_PLAIN: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], b' ' as usize);
+    while byte < table.len() {
+        table[byte] = byte != b'"' as usize && byte != b'\\' as usize;
+        byte += 1;
+    }
+    table
+};
 
 #[inline(always)]
 fn word<const N: usize>(bytes: &[u8], at: usize, word: &[u8; N]) -> Scanned {
@@ -227,11 +241,9 @@ fn digits(bytes: &[u8], start: usize) -> Scanned {
     if at > start { Ok(at) } else { Err(Malformed::Syntax(at)) }
 }
 
+/// A number, after its sign.
 #[inline(always)]
 fn number(bytes: &[u8], mut at: usize) -> Scanned {
-    if byte(bytes, at) == b'-' {
-        at += 1;
-    }
     at = if byte(bytes, at) == b'0' { at + 1 } else { digits(bytes, at)? };
     if byte(bytes, at) == b'.' {
         at = digits(bytes, at + 1)?;
@@ -276,7 +288,7 @@ pub(super) fn plain_run(bytes: &[u8], mut at: usize) -> usize {
         }
         at += 16;
     }
-    while bytes.get(at).is_some_and(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+    while bytes.get(at).is_some_and(|&byte| IS_PLAIN[usize::from(byte)]) {
         at += 1;
     }
     at

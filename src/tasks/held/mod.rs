@@ -125,7 +125,7 @@ impl Held {
         let request = call.request();
         let (streams, history_length) = (request.operation.streams(), request.history_length);
         let waits = request.return_immediately != Some(true);
-        if !self.is_agents_own(&call) {
+        if !streams {
             call.origin.presence.pulse.start();
         }
         let earlier = match call.ids().task {
@@ -174,8 +174,11 @@ impl Held {
             return Err(finished());
         }
         let opening = stream::iter([Ok(vec![Item::Event(Event::Task(saved.task))])]);
-        let rest = (!state.is_settled()).then(|| self.tail(call, saved.next, published));
-        Ok(Answer::of_feed(opening.chain(stream::iter(rest).flatten())))
+        Ok(if state.is_interrupted() {
+            Answer::of_feed(opening.chain(self.next_turn(call, saved.head.began, saved.next)))
+        } else {
+            Answer::of_feed(opening.chain(self.tail(call, saved.next, published)))
+        })
     }
 
     async fn cancel(self: Arc<Self>, call: Call) -> Result<Task, Error> {

@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use async_stream::try_stream;
 use futures_util::Stream;
-use tokio::sync::broadcast::{Receiver, error::RecvError};
+use tokio::{
+    sync::broadcast::{Receiver, error::RecvError},
+    time::Instant,
+};
 
 use super::{Held, holder::Published};
 use crate::{
@@ -14,12 +17,38 @@ use crate::{
 
 /// How often the store is asked about a task that another gateway holds.
 pub(super) const POLL_GAP: Duration = Duration::from_millis(100);
+/// A task may wait long for its client, so it is asked about ever less often.
+const LONGEST_GAP: Duration = Duration::from_secs(2);
 
 fn settles(batch: &Batch) -> bool {
     batch.iter().filter_map(Item::event).filter_map(Event::state).next_back().is_some_and(|state| state.is_settled())
 }
 
 impl Held {
+    /// For a task that waits for its client: the batches of the turn after the one that `began` then.
+    pub(super) fn next_turn(
+        self: Arc<Self>,
+        call: Call,
+        began: i64,
+        next: u64,
+    ) -> impl Stream<Item = Result<Batch, Error>> {
+        try_stream! {
+            let (journal, deadline) = (self.journal_of(&call), Instant::now() + self.limits.stream_idle);
+            let mut gap = POLL_GAP;
+            while journal.head().await?.is_some_and(|head| head.began == began && head.first <= next) {
+                // The silence is the client's own, so it is no error.
+                if Instant::now() >= deadline {
+                    return;
+                }
+                tokio::time::sleep(gap).await;
+                gap = (gap * 5 / 4).min(LONGEST_GAP);
+            }
+            for await batch in self.tail(call, next, None) {
+                yield batch?;
+            }
+        }
+    }
+
     /// The batches of the call's task from number `next` on, until it settles.
     pub(super) fn tail(
         self: Arc<Self>,
