@@ -1,5 +1,9 @@
 //! The admin listener: metrics, health and the status page. None of it is served to clients.
 
+mod page;
+mod status;
+mod traffic;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -7,6 +11,8 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use prometheus::TextEncoder;
+
+pub use status::dialect_of;
 
 use crate::{
     config::Config,
@@ -48,14 +54,16 @@ impl Handler for Admin {
 
     async fn handle(&self, request: Request<Incoming>, _: &Peer) -> Reply {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            return text(StatusCode::METHOD_NOT_ALLOWED, "only GET\n");
+            let mut refusal = text(StatusCode::METHOD_NOT_ALLOWED, "only GET\n");
+            refusal.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+            return refusal;
         }
         match request.uri().path().trim_end_matches('/') {
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" if self.0.is_ready() => text(StatusCode::OK, "ready\n"),
             "/readyz" => text(StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
             "/metrics" => self.metrics().await,
-            _ => text(StatusCode::NOT_FOUND, "not found\n"),
+            path => self.status_page(path, &request).await,
         }
     }
 }
@@ -67,6 +75,25 @@ impl Admin {
         match tokio::task::spawn_blocking(|| TextEncoder::new().encode_to_string(&METRICS.gather())).await {
             Ok(Ok(metrics)) => reply(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics),
             _ => text(StatusCode::INTERNAL_SERVER_ERROR, "the metrics cannot be written\n"),
+        }
+    }
+
+    async fn status_page(&self, path: &str, request: &Request<Incoming>) -> Reply {
+        if !page::is_for_own_host(request, &self.0.config().admin.hosts) {
+            return text(StatusCode::FORBIDDEN, "the status page answers to localhost, IP addresses and admin.hosts\n");
+        }
+        page::locked_down(match page::asset(path) {
+            Some((content_type, asset)) => reply(StatusCode::OK, content_type, asset),
+            None if path == "/status.json" => self.status().await,
+            None => text(StatusCode::NOT_FOUND, "not found\n"),
+        })
+    }
+
+    async fn status(&self) -> Reply {
+        let subject = self.0.clone();
+        match tokio::task::spawn_blocking(move || status::of(&*subject).to_string()).await {
+            Ok(status) => reply(StatusCode::OK, "application/json", status),
+            Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, "the status cannot be written\n"),
         }
     }
 }

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::print;
 use crate::{
-    agent::Describe, app, auth::Issuer, config::Config, net::BoxError, protocol::Binding, store::StoreError,
+    admin, agent::Describe, app, auth::Issuer, config::Config, net::BoxError, protocol::Binding, store::StoreError,
     upstream::Remote,
 };
 
@@ -82,11 +82,7 @@ async fn agent(remote: &Arc<Remote>) -> Vec<Row> {
         (Err(cause), Some(_)) => Ok(format!("no card ({cause}), so a minimal one is served")),
         (_, None) => Err(format!("no card, and no stated dialect: {}", fetched.err().unwrap_or_default())),
     };
-    let dialect = if remote.settings.agent.is_agentic_star() {
-        "agentic-star"
-    } else {
-        profile.map_or("", |profile| profile.wire.dialect.name())
-    };
+    let dialect = admin::dialect_of(remote).unwrap_or_default();
     let (name, replicas) = (&remote.settings.name, remote.replicas());
     if replicas.is_empty() {
         return vec![row("agent", name, dialect, Err("its name has no address".to_owned()))];

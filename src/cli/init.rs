@@ -1,6 +1,6 @@
 //! `init`: a working configuration from the cards of agents that are running.
 
-use std::{collections::HashSet, fmt::Write, path::Path};
+use std::{collections::HashSet, fmt::Write, net::SocketAddr, path::Path};
 
 use futures_util::future::join_all;
 use url::Url;
@@ -16,24 +16,27 @@ use crate::{
 
 const CONFIG: &str = "gateway.toml";
 
-const PREAMBLE: &str = r#"# `a2a-gateway check --connect` tests this file, and `a2a-gateway schema` describes every key.
+fn preamble(Options { listen, admin_listen, .. }: &Options) -> String {
+    let port = listen.port();
+    format!(
+        r#"# `a2a-gateway check --connect` tests this file, and `a2a-gateway schema` describes every key.
 # A running gateway takes up changes by itself.
 
 [server]
-listen = "0.0.0.0:8443"
+listen = "{listen}"
 # What cards tell clients to call. Change it to the name that they reach the gateway by.
-public_url = "https://localhost:8443"
+public_url = "https://localhost:{port}"
 # Self-signed, for localhost. Replace it with one for public_url.
-tls = { cert = "cert.pem", key = "key.pem" }
+tls = {{ cert = "{CERT}", key = "{KEY}" }}
 
 [admin]
-listen = "127.0.0.1:9090" # /metrics, /healthz, /readyz and the status page
+listen = "{admin_listen}" # /metrics, /healthz, /readyz and the status page
 
 # `a2a-gateway token --subject NAME` makes this issuer's tokens.
 [[auth.issuers]]
 issuer = "a2a-gateway"
 audience = "agents"
-secret = { file = "jwt.secret" }
+secret = {{ file = "{SECRET}" }}
 
 # Your identity provider's keys are found by OpenID discovery:
 # [[auth.issuers]]
@@ -44,13 +47,21 @@ secret = { file = "jwt.secret" }
 rate = "100/s" # for each caller
 burst = 200
 body = "8MiB"
-"#;
+"#
+    )
+}
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Each agent's base URL, or its card's. Without a name, it is named after its card
     #[arg(value_name = "[NAME=]URL", required = true)]
     agents: Vec<String>,
+    /// Where the gateway is to listen
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+    /// Where metrics, health and the status page are to be served
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9090")]
+    admin_listen: SocketAddr,
 }
 
 struct Found {
@@ -72,7 +83,7 @@ pub async fn run(options: Options) -> Result<(), BoxError> {
     if let Some(name) = found.iter().filter_map(|found| found.name.clone()).find(|name| !taken.insert(name.clone())) {
         return Err(format!("the name {name} is given twice").into());
     }
-    let (mut config, mut names) = (PREAMBLE.to_owned(), Vec::new());
+    let (mut config, mut names) = (preamble(&options), Vec::new());
     for found in &found {
         let name = found.name.clone().unwrap_or_else(|| unused_name(&found.card.name, &mut taken));
         describe(&mut config, &name, found)?;
@@ -83,9 +94,10 @@ pub async fn run(options: Options) -> Result<(), BoxError> {
     let message = r#"{"jsonrpc":"2.0","id":1,"method":"message/send","params":{"message":{"parts":[{"kind":"text","text":"Hello"}]}}}"#;
     print(format!(
         "Wrote {CONFIG}, {CERT}, {KEY} and {SECRET}, for: {}\n\nNext:\n  a2a-gateway serve\n\nand in another terminal:\n  \
-         TOKEN=$(a2a-gateway token --subject me)\n  curl --cacert {CERT} https://localhost:8443/agents/{} \\\n    \
+         TOKEN=$(a2a-gateway token --subject me)\n  curl --cacert {CERT} https://localhost:{}/agents/{} \\\n    \
          -H \"Authorization: Bearer $TOKEN\" -H 'Content-Type: application/json' \\\n    -d '{message}'",
         names.join(", "),
+        options.listen.port(),
         names[0],
     ))
 }
