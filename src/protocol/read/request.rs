@@ -11,6 +11,8 @@ use crate::protocol::{
 };
 
 const MAX_REFERENCES: usize = 100;
+const NOT_A_TASK_ID: &str = "is not how a task is named: give its id";
+const SECOND_WEBHOOK: &str = "is a second webhook: give one";
 
 impl Reader {
     /// Reads `params` into a request that may already hold the ids from a URL.
@@ -64,10 +66,7 @@ impl Reader {
             Key::PushNotificationConfigId if names_push => self.agree(&mut request.push_id, member)?,
             Key::Id | Key::TaskId => self.agree(&mut request.ids.task, member)?,
             Key::ContextId | Key::SessionId => self.agree(&mut request.ids.context, member)?,
-            // Drafts of the protocol named a task by its resource name.
-            Key::Name | Key::Parent if member.text().is_some_and(|name| name.starts_with("tasks/")) => {
-                return Err(Flaw::at(member, "is not how a task is named: give its id"));
-            }
+            _ if is_resource_name(member) => return Err(Flaw::at(member, NOT_A_TASK_ID)),
             Key::Tenant => request.tenant = text(member)?.or(request.tenant.take()),
             Key::Metadata => request.metadata = metadata(member)?,
             Key::HistoryLength => request.history_length = self.history_length(member)?,
@@ -127,8 +126,17 @@ impl Reader {
     fn take_push(&mut self, request: &mut Request, value: Value) -> Read<()> {
         let mut push = self.push_config(value)?;
         agree(&mut request.ids.task, push.task_id.take()).ok_or_else(|| Flaw::new("taskId", DISAGREES))?;
+        // In 1.0 a webhook's members stand on `params` itself, so they get the checks that apply there.
+        for member in present(value) {
+            match member.key() {
+                Key::ContextId | Key::SessionId => self.agree(&mut request.ids.context, member)?,
+                key if is_push(key) => return Err(Flaw::at(member, SECOND_WEBHOOK)),
+                _ if is_resource_name(member) => return Err(Flaw::at(member, NOT_A_TASK_ID)),
+                _ => {}
+            }
+        }
         match request.push.replace(Box::new(push)) {
-            Some(_) => Err(Flaw::at(value, "is a second webhook: give one")),
+            Some(_) => Err(Flaw::at(value, SECOND_WEBHOOK)),
             None => Ok(()),
         }
     }
@@ -185,6 +193,11 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+/// Drafts of the protocol named a task by its resource name.
+fn is_resource_name(member: Value) -> bool {
+    matches!(member.key(), Key::Name | Key::Parent) && member.text().is_some_and(|name| name.starts_with("tasks/"))
 }
 
 /// Whichever name an agent's version would take a webhook by, the gateway must see it first.
