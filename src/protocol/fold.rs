@@ -1,6 +1,6 @@
 //! Events into a task, and a task into events.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{
     Error, Reason,
@@ -10,7 +10,7 @@ use super::{
     },
 };
 
-/// A task that events are applied to, in time proportional to each event.
+/// A task that events are applied to, in time proportional to each event and to the metadata that it adds to.
 #[derive(Default)]
 pub struct Fold {
     task: Task,
@@ -50,11 +50,12 @@ impl Fold {
                 if !history.is_empty() {
                     self.size -= self.task.history.drain(..).map(|old| message_size(&old)).sum::<usize>();
                     history.into_iter().for_each(|message| self.remember(message));
-                    self.task.status.message = None;
+                    self.size -= self.task.status.message.take().map_or(0, |old| message_size(&old));
                 }
                 artifacts.into_iter().for_each(|artifact| self.put(artifact, false));
                 self.set_status(status);
                 if !extra.is_empty() {
+                    self.size = self.size + extra_size(&extra) - extra_size(&self.task.extra);
                     self.task.extra = extra;
                 }
             }
@@ -81,6 +82,7 @@ impl Fold {
 
     /// The message of the old status joins the history, unless the new one is a later version of it.
     fn set_status(&mut self, status: Status) {
+        self.size = self.size + status_size(&status) - status_size(&self.task.status);
         let old = std::mem::replace(&mut self.task.status, status).message;
         if let Some(old) = old.filter(|old| self.task.status.message.as_ref().is_none_or(|new| new.id != old.id)) {
             self.remember(*old);
@@ -88,14 +90,14 @@ impl Fold {
     }
 
     fn put(&mut self, artifact: Artifact, appends: bool) {
-        self.size += artifact_size(&artifact);
         match self.artifact_places.get(&artifact.id) {
-            Some(&place) if appends => append(&mut self.task.artifacts[place], artifact),
+            Some(&place) if appends => append(&mut self.task.artifacts[place], artifact, &mut self.size),
             Some(&place) => {
-                let old = std::mem::replace(&mut self.task.artifacts[place], artifact);
-                self.size = self.size.saturating_sub(artifact_size(&old));
+                self.size += artifact_size(&artifact);
+                self.size -= artifact_size(&std::mem::replace(&mut self.task.artifacts[place], artifact));
             }
             None => {
+                self.size += artifact_size(&artifact);
                 self.artifact_places.insert(artifact.id.clone(), self.task.artifacts.len());
                 self.task.artifacts.push(artifact);
             }
@@ -103,11 +105,24 @@ impl Fold {
     }
 }
 
-pub fn append(artifact: &mut Artifact, mut chunk: Artifact) {
+/// Adds `chunk` to `artifact`, and brings up to date a `size` that includes the artifact's.
+pub fn append(artifact: &mut Artifact, mut chunk: Artifact, size: &mut usize) {
+    *size = *size + parts_size(&chunk.parts) - labels_size(artifact);
     artifact.parts.append(&mut chunk.parts);
     artifact.name = chunk.name.or(artifact.name.take());
     artifact.description = chunk.description.or(artifact.description.take());
     artifact.metadata = merge(artifact.metadata.take(), chunk.metadata);
+    artifact.extensions = chunk.extensions.or(artifact.extensions.take());
+    overlay(&mut artifact.extra, chunk.extra);
+    *size += labels_size(artifact);
+}
+
+fn overlay(members: &mut Extra, newer: Extra) {
+    if !newer.is_empty() {
+        let replaced: HashSet<_> = newer.iter().map(|(key, _)| key.as_str()).collect();
+        members.retain(|(key, _)| !replaced.contains(key.as_str()));
+        members.extend(newer);
+    }
 }
 
 /// The members of both objects; where both have one, the newer's.
@@ -116,13 +131,13 @@ pub fn merge(older: Option<Json>, newer: Option<Json>) -> Option<Json> {
     let members = |object: &Json| -> Extra {
         object.open().map(|document| document.root().children().map(Value::member).collect()).unwrap_or_default()
     };
-    let (mut kept, added) = (members(old), members(new));
-    let replaced: std::collections::HashSet<_> = added.iter().map(|(key, _)| key.as_str()).collect();
-    kept.retain(|(key, _)| !replaced.contains(key.as_str()));
-    if kept.is_empty() {
+    let (mut merged, added) = (members(old), members(new));
+    let added_count = added.len();
+    overlay(&mut merged, added);
+    if merged.len() == added_count {
         return newer;
     }
-    Some(Json::build(|out| out.object(|out| [&kept, &added].into_iter().for_each(|members| out.members(members)))))
+    Some(Json::build(|out| out.object(|out| out.members(&merged))))
 }
 
 /// The updates that bring a client who knows only the task's id up to date.
@@ -185,10 +200,21 @@ fn parts_size(parts: &[Part]) -> usize {
 }
 
 fn message_size(message: &Message) -> usize {
-    OVERHEAD + parts_size(&message.parts) + json_size(&message.metadata) + extra_size(&message.extra)
+    let ids = [&message.id, &message.task_id, &message.context_id].into_iter().flatten();
+    let ids: usize = ids.chain(&message.reference_task_ids).map(|id| id.len()).sum();
+    let labels = json_size(&message.metadata) + json_size(&message.extensions) + extra_size(&message.extra);
+    OVERHEAD + ids + parts_size(&message.parts) + labels
+}
+
+fn status_size(status: &Status) -> usize {
+    status.message.as_deref().map_or(0, message_size) + json_size(&status.timestamp) + extra_size(&status.extra)
+}
+
+fn labels_size(artifact: &Artifact) -> usize {
+    let labels = [&artifact.name, &artifact.description, &artifact.metadata, &artifact.extensions];
+    labels.into_iter().map(json_size).sum::<usize>() + extra_size(&artifact.extra)
 }
 
 pub fn artifact_size(artifact: &Artifact) -> usize {
-    let labels = json_size(&artifact.name) + json_size(&artifact.description) + json_size(&artifact.metadata);
-    OVERHEAD + parts_size(&artifact.parts) + labels + extra_size(&artifact.extra)
+    OVERHEAD + artifact.id.len() + parts_size(&artifact.parts) + labels_size(artifact)
 }

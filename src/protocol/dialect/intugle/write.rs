@@ -123,22 +123,22 @@ impl EventWriter {
         let entry = self.artifacts.entry(detach(&update.artifact.id));
         let index = entry.index();
         let growing = entry.or_default();
-        let added = fold::artifact_size(&update.artifact);
+        let size_before = growing.size;
         let (append, is_whole) = (update.append && growing.size > 0, update.last_chunk || !update.append);
         if append {
             let mut whole = std::mem::take(&mut growing.update.artifact);
-            fold::append(&mut whole, update.artifact);
+            fold::append(&mut whole, update.artifact, &mut growing.size);
             update.artifact = whole;
         } else {
-            self.size -= std::mem::take(&mut growing.size);
+            growing.size = fold::artifact_size(&update.artifact);
         }
         if growing.unsent == 0 && !is_whole {
             self.grown.push(index);
         }
         growing.update = update;
-        growing.size += added;
-        growing.unsent += added;
-        self.size += added;
+        // A chunk that only changes a label is news too.
+        growing.unsent += growing.size.saturating_sub(size_before).max(1);
+        self.size = self.size + growing.size - size_before;
         if self.size > self.max_size {
             return Err(fold::too_large(self.max_size));
         }
