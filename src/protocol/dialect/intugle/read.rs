@@ -1,6 +1,6 @@
 //! Reads an Intugle agent's events, which lean on the ones before them for their ids.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use crate::protocol::{
     Dialect,
@@ -84,11 +84,11 @@ impl EventReader {
         let previous = self.unnamed.take();
         if artifact.id.is_empty() {
             let components = components(&artifact);
-            let by_index: HashMap<_, _> = components.iter().map(|new| (new.index.as_deref(), new)).collect();
-            let comes_again = |old: &Component| match by_index.get(&old.index.as_deref()) {
-                Some(new) if old.index.is_some() => old.partial || old.whole == new.whole,
-                Some(_) => components.iter().any(|new| new.whole == old.whole),
-                None => false,
+            let indexes: HashSet<_> = components.iter().filter_map(|new| new.index.as_deref()).collect();
+            let wholes: HashSet<_> = components.iter().map(|new| new.whole.as_str()).collect();
+            let comes_again = |old: &Component| {
+                let is_superseded = old.partial && old.index.as_deref().is_some_and(|index| indexes.contains(index));
+                is_superseded || wholes.contains(old.whole.as_str())
             };
             let replaced = previous.filter(|(_, old)| !old.is_empty() && old.iter().all(comes_again));
             artifact.id = replaced.map_or_else(mint_id, |(id, _)| id);
