@@ -1,6 +1,11 @@
 //! Follows a task by asking its agent: one poller for each task, however many are waiting on it.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    mem::{Discriminant, discriminant},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -9,7 +14,7 @@ use crate::{
     agent::{Agent, Answer, Call},
     protocol::{
         Error,
-        model::{Id, Task},
+        model::{Id, Status, Task},
     },
     store::Digest,
     upstream::Remote,
@@ -19,11 +24,28 @@ const FIRST_GAP: Duration = Duration::from_millis(100);
 const LONGEST_GAP: Duration = Duration::from_secs(30);
 const TOLERATED_FAILURES: u32 = 3;
 
-type CallersTask = (Digest, Option<Id>);
+/// What a poller waits for.
+pub enum Until {
+    Settled,
+    /// The task has left the status in which it was waiting for its client.
+    Resumed(Status),
+}
+
+impl Until {
+    fn is_met_by(&self, task: &Task) -> bool {
+        match self {
+            Self::Settled => task.status.state.is_settled(),
+            Self::Resumed(waiting) => task.status != *waiting,
+        }
+    }
+}
+
+/// Whoever has just answered a task must not be given a reading from before, so the two waits are kept apart.
+type Wait = (Digest, Option<Id>, Discriminant<Until>);
 type Reading = Option<Result<Arc<Task>, Error>>;
 
 #[derive(Default)]
-pub struct Pollers(Mutex<HashMap<CallersTask, watch::Sender<Reading>>>);
+pub struct Pollers(Mutex<HashMap<Wait, watch::Sender<Reading>>>);
 
 pub struct Readings(watch::Receiver<Reading>);
 
@@ -33,12 +55,21 @@ impl Readings {
         let reading = self.0.changed().await.ok().and_then(|()| self.0.borrow_and_update().clone());
         reading.unwrap_or_else(|| Err(crate::upstream::broke_off("the task's poller stopped")))
     }
+
+    pub async fn first(mut self, is_wanted: impl Fn(&Task) -> bool) -> Result<Arc<Task>, Error> {
+        loop {
+            let task = self.next().await?;
+            if is_wanted(&task) {
+                return Ok(task);
+            }
+        }
+    }
 }
 
 impl Pollers {
-    /// Repeats `get` until its task settles or nobody is waiting.
-    pub fn watch(self: &Arc<Self>, remote: &Arc<Remote>, get: Call) -> Readings {
-        let key = (*get.caller(), get.ids().task.clone());
+    /// Repeats `get` until the wait is over or nobody is waiting.
+    pub fn watch(self: &Arc<Self>, remote: &Arc<Remote>, get: Call, until: Until) -> Readings {
+        let key = (*get.caller(), get.ids().task.clone(), discriminant(&until));
         let mut pollers = self.0.lock();
         if let Some(readings) = pollers.get(&key) {
             return Readings(readings.subscribe());
@@ -47,7 +78,7 @@ impl Pollers {
         pollers.insert(key.clone(), readings.clone());
         let (this, remote) = (self.clone(), remote.clone());
         tokio::spawn(async move {
-            let mut polling = std::pin::pin!(poll(&remote, &get, &readings));
+            let mut polling = std::pin::pin!(poll(&remote, &get, &until, &readings));
             loop {
                 let last = tokio::select! {
                     last = &mut polling => Some(last),
@@ -66,13 +97,18 @@ impl Pollers {
     }
 }
 
-async fn poll(remote: &Arc<Remote>, get: &Call, readings: &watch::Sender<Reading>) -> Result<Arc<Task>, Error> {
+async fn poll(
+    remote: &Arc<Remote>,
+    get: &Call,
+    until: &Until,
+    readings: &watch::Sender<Reading>,
+) -> Result<Arc<Task>, Error> {
     let (mut gap, mut failures, mut last) = (FIRST_GAP, 0, None);
     loop {
         tokio::time::sleep(gap).await;
         gap = (gap * 5 / 4).min(LONGEST_GAP);
         match remote.clone().perform(get.clone()).await.and_then(Answer::into_task).map(Arc::new) {
-            Ok(task) if task.status.state.is_settled() => return Ok(task),
+            Ok(task) if until.is_met_by(&task) => return Ok(task),
             Ok(task) => {
                 if last.replace(task.clone()).is_some_and(|last| last != task) {
                     gap = (gap / 2).max(FIRST_GAP);

@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use async_stream::try_stream;
 use futures_util::{FutureExt, StreamExt, stream};
+use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{held::Held, poll::Pollers};
+use super::{
+    held::Held,
+    poll::{Pollers, Until},
+};
 use crate::{
     agent::{Agent, Answer, Batch, Call, Item, Payload, Pending, Placement},
     protocol::{
@@ -29,9 +33,7 @@ impl Agent for Supplied {
         match call.operation() {
             Operation::Extension => self.remote.clone().perform(call),
             _ if call.profile.is_held => self.held.clone().perform(call),
-            Operation::ExtendedCard if !card.extended && !is_direct => {
-                Box::pin(std::future::ready(Err(no_extended_card(&call))))
-            }
+            Operation::ExtendedCard if !card.extended => Box::pin(std::future::ready(Err(no_extended_card(&call)))),
             Operation::Stream | Operation::Subscribe if !card.streaming => Box::pin(self.stream_by_polling(call)),
             Operation::Send | Operation::Stream if !is_direct => Box::pin(self.see_through(call)),
             Operation::Subscribe if !is_direct && call.profile.wire.dialect == Dialect::V03 => {
@@ -63,7 +65,7 @@ impl Supplied {
         if !waits || !matches!(answer.event(), Some(Event::Task(task)) if !task.status.state.is_settled()) {
             return Ok(answer);
         }
-        if streams { self.follow(get, answer) } else { Box::pin(self.wait(get, answer, history_length)).await }
+        if streams { self.follow(get, answer, false) } else { Box::pin(self.wait(get, answer, history_length)).await }
     }
 
     async fn wait(&self, mut get: Call, answer: Answer, history_length: Option<u32>) -> Result<Answer, Error> {
@@ -72,17 +74,10 @@ impl Supplied {
         get.tell_witnesses(&task.ids, &task.status, replica).await;
         get.origin.presence.pulse.start();
         (get.edit().ids, get.placement) = (task.ids, Placement::on(replica));
-        let mut readings = self.pollers.watch(&self.remote, get);
-        let settled = async {
-            loop {
-                let task = readings.next().await?;
-                if task.status.state.is_settled() {
-                    return Ok::<_, Error>(Arc::unwrap_or_clone(task));
-                }
-            }
-        };
+        let settled =
+            self.pollers.watch(&self.remote, get, Until::Settled).first(|task| task.status.state.is_settled());
         let time = self.remote.settings.limits.timeout;
-        let mut task = tokio::time::timeout(time, settled).await.map_err(|_| timed_out(time))??;
+        let mut task = Arc::unwrap_or_clone(timeout(time, settled).await.map_err(|_| timed_out(time))??);
         task.trim_history(history_length);
         Ok(Answer { replica, headers, ..Answer::of_task(task) })
     }
@@ -96,43 +91,64 @@ impl Supplied {
         request.return_immediately = Some(true);
         let answer = self.remote.clone().perform(call).await?;
         match answer.event() {
-            Some(Event::Task(task)) if is_subscription && task.status.state.is_terminal() => Err(finished()),
-            Some(Event::Task(_)) => self.follow(get, answer),
+            Some(Event::Task(_)) => self.follow(get, answer, is_subscription),
             _ => Ok(answer),
         }
     }
 
-    /// A stream of the task in `answer`, and then of what changes in it.
-    fn follow(&self, mut get: Call, answer: Answer) -> Result<Answer, Error> {
+    /// A stream of the task in `answer`, and then of what changes in it. A send ends with a task that waits for its
+    /// client, but a subscription that opens on one stays for the turn that follows.
+    fn follow(&self, mut get: Call, answer: Answer, is_subscription: bool) -> Result<Answer, Error> {
         let (replica, headers) = (answer.replica, answer.headers.clone());
         let mut known = Arc::new(answer.into_task()?);
+        if is_subscription && known.status.state.is_terminal() {
+            return Err(finished());
+        }
         (get.edit().ids, get.placement) = (known.ids.clone(), Placement::on(replica));
-        let readings = (!known.status.state.is_settled()).then(|| self.pollers.watch(&self.remote, get));
-        let idle_time = self.remote.settings.limits.stream_idle;
+        let (pollers, remote) = (self.pollers.clone(), self.remote.clone());
+        let idle_time = remote.settings.limits.stream_idle;
         let feed = try_stream! {
-                   yield vec![Item::Event(Event::Task((*known).clone()))];
-                   let Some(mut readings) = readings else { return };
-                   let mut deadline = tokio::time::Instant::now() + idle_time;
-                   while !known.status.state.is_settled() {
-                       let task = tokio::time::timeout_at(deadline, readings.next()).await.map_err(|_| timed_out(idle_time))??;
-                       let changes = fold::changes(&known, &task);
-        known = task;
-                       if !changes.is_empty() {
-                           deadline = tokio::time::Instant::now() + idle_time;
-                           yield Item::batch(changes);
-                       }
-                   }
-               };
+            yield vec![Item::Event(Event::Task((*known).clone()))];
+            if is_subscription && known.status.state.is_interrupted() {
+                let readings = pollers.watch(&remote, get.clone(), Until::Resumed(known.status.clone()));
+                let resumed = readings.first(|task| task.status != known.status);
+                // The silence is the client's own, so it is no error.
+                let Ok(task) = timeout(idle_time, resumed).await else { return };
+                let before = std::mem::replace(&mut known, task?);
+                yield Item::batch(fold::changes(&before, &known));
+            }
+            if known.status.state.is_settled() {
+                return;
+            }
+            let mut readings = pollers.watch(&remote, get, Until::Settled);
+            let mut deadline = Instant::now() + idle_time;
+            while !known.status.state.is_settled() {
+                let task = timeout_at(deadline, readings.next()).await.map_err(|_| timed_out(idle_time))??;
+                let changes = fold::changes(&known, &task);
+                known = task;
+                if !changes.is_empty() {
+                    deadline = Instant::now() + idle_time;
+                    yield Item::batch(changes);
+                }
+            }
+        };
         Ok(Answer { replica, headers, ..Answer::of_feed(feed) })
     }
 
     /// A 0.3 subscription has no opening task, so the gateway gets one. It subscribes first, to miss nothing.
+    ///
+    /// A 0.3 agent has no stream for a task between turns (the official server calls it not found), so that is polled.
     async fn subscribe(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
         let mut get = call.related(Operation::Get, call.ids().task.clone());
-        let mut answer = self.remote.clone().perform(call).await?;
+        let mut answer = match self.remote.clone().perform(call).await {
+            Err(error) if error.reason == Reason::TaskNotFound => {
+                return self.follow(get.clone(), self.remote.clone().perform(get).await?, true);
+            }
+            answer => answer?,
+        };
         let Payload::Stream { feed, verbatim: false } = &mut answer.payload else { return Ok(answer) };
         get.placement = Placement::on(answer.replica);
-        let task = self.remote.clone().perform(get).await?.into_task()?;
+        let task = self.remote.clone().perform(get.clone()).await?.into_task()?;
         let (mut early, mut ending) = (Batch::new(), None);
         while ending.is_none()
             && early.len() < MAX_EARLY_ITEMS
@@ -144,10 +160,11 @@ impl Supplied {
             }
         }
         let has_events = early.iter().any(|item| item.event().is_some());
-        if task.status.state.is_terminal() && !has_events {
-            return Err(finished());
+        let has_no_stream = matches!(&ending, Some(Some(Err(error))) if error.reason == Reason::TaskNotFound);
+        let is_over = task.status.state.is_terminal();
+        if task.status.state.is_interrupted() || (!has_events && (is_over || has_no_stream)) {
+            return self.follow(get, Answer { payload: Answer::of_task(task).payload, ..answer }, true);
         }
-        let is_over = task.status.state.is_settled() && (task.status.state.is_terminal() || !has_events);
         let opening = open_with(task, early);
         let rest = ending.flatten().filter(|_| !is_over);
         Ok(answer.map_feed(|feed| {

@@ -76,9 +76,8 @@ def test_the_extended_card_names_no_backend(connect, gateway, client, agent):
 @pytest.mark.parametrize("agent", ["star", "intugle"])
 @sdk_clients
 def test_a_missing_extended_card_is_refused(connect, client, agent):
-    # 0.3 does not say which of the two it is when the card offers none.
-    older = [expect.EXTENDED_CARD_NOT_CONFIGURED] if client == "py03" else []
-    with refused(expect.UNSUPPORTED_OPERATION, *older):
+    code = expect.EXTENDED_CARD_NOT_CONFIGURED if client == "py03" else expect.UNSUPPORTED_OPERATION
+    with refused(code):
         connect(client, agent).raw("extended_card")
 
 

@@ -89,6 +89,33 @@ def test_a_subscriber_sees_the_task_at_once_and_then_its_cancel(connect, client,
     assert [event.state for event in events] == ["canceled"]
 
 
+@direct
+@pytest.mark.concurrent(threads=6)
+@pytest.mark.parametrize("agent", [*AGENTS, *PLAIN_AGENTS, "fallback"])
+@v1_clients
+def test_a_subscriber_to_a_question_stays_for_its_answer(connect, client, agent):
+    api = connect(client, agent)
+    asked = api.send("ask")
+    events = api.subscribe(asked.id)
+    opening = next(events)
+    assert (type(opening), opening.id, opening.state) == (Task, asked.id, "input-required")
+    answered = api.send("blue", to=asked)
+    assert answered.state == "completed"
+    assert fold([opening, *events]).outcome == answered.outcome
+
+
+@pytest.mark.concurrent(threads=6)
+@pytest.mark.parametrize("agent", ["sdk03", "intugle", "fallback"])
+@v1_clients
+def test_a_subscriber_to_a_question_sees_its_cancel(connect, client, agent):
+    api = connect(client, agent)
+    asked = api.send("ask")
+    events = api.subscribe(asked.id)
+    assert next(events).state == "input-required"
+    api.cancel(asked.id)
+    assert [event.state for event in events] == ["canceled"]
+
+
 @pytest.mark.concurrent(threads=14)
 @plain_agents
 @every_client
@@ -100,6 +127,7 @@ def test_streaming_from_an_agent_that_cannot_stream(connect, client, agent):
 
     asked = fold(api.stream("ask"))
     assert (asked.state, question(asked.says)) == ("input-required", "which colour?")
+    assert fold(api.stream("blue", to=asked)).outcome == ("completed", ["answer: blue"])
 
 
 @pytest.mark.concurrent(threads=12)
