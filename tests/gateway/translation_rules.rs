@@ -85,6 +85,18 @@ async fn a_sloppy_request_is_written_strictly() {
 }
 
 #[tokio::test]
+async fn a_0_3_message_that_gives_its_kind_needs_an_id_and_a_role() {
+    let (_agents, config) = SampleAgent::all().await;
+    let gateway = Gateway::start(config).await;
+    for (given, missing) in [(json!({"role": "user"}), "messageId"), (json!({"messageId": "m"}), "role")] {
+        let message = with(given, json!({"kind": "message", "parts": [{"kind": "text", "text": "echo hi"}]}));
+        let reply = gateway.client().call("modern", V03.send("").set("message", message)).await;
+        assert_eq!(reply.codes(), (200, -32602));
+        assert_contains(&reply.text, &format!("message.{missing} is required"));
+    }
+}
+
+#[tokio::test]
 async fn a_sloppy_stream_is_written_strictly() {
     let agent = Mock::agent(|seen| {
         let results = [

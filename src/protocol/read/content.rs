@@ -34,6 +34,11 @@ impl Reader {
             if self.from_client && message.parts.is_empty() {
                 return Err(Flaw::new("parts", "must be a list of at least one part"));
             }
+            // Clients that abbreviate leave `kind` out too. One that gives it is held to what 0.3 requires.
+            if self.from_client && self.dialect == Dialect::V03 && has_kind {
+                message.id.as_ref().ok_or_else(|| Flaw::new("messageId", "is required"))?;
+                role.ok_or_else(|| Flaw::new("role", "is required"))?;
+            }
             self.marks.v03 |= has_kind;
             self.marks.abbreviated |= message.id.is_none() && role.is_none();
             self.marks.incomplete |=
@@ -85,7 +90,7 @@ impl Reader {
         object(value, || {
             let mut part = Part::new(Content::Unknown(Json::NULL));
             let mut contents = Contents::default();
-            let (mut kind, mut has_kind) = (None, false);
+            let (mut is_known_kind, mut has_kind) = (true, false);
             for member in present(value) {
                 match member.key() {
                     Key::Text => contents.offer(Content::Text(string(member)?)),
@@ -96,8 +101,8 @@ impl Reader {
                     Key::MediaType => part.media_type = filled_string(member)?,
                     Key::Filename => part.filename = filled_string(member)?,
                     Key::Metadata => part.metadata = metadata(member)?,
-                    Key::Kind => (kind, has_kind) = (Some(member.raw()), true),
-                    Key::Type if KINDS.contains(&member.raw()) => kind = kind.or(Some(member.raw())),
+                    Key::Kind => (is_known_kind, has_kind) = (names_kind(member), true),
+ Key::Type if names_kind(member) => {}
                     _ => part.extra.push(member.member()),
                 }
                 self.marks.v03 |= matches!(member.key(), Key::Kind | Key::File);
@@ -111,7 +116,7 @@ impl Reader {
             if contents.filled > 1 && self.from_client {
                 return Err(Flaw::new("", "must hold only one of text, data and a file"));
             }
-            let is_known = contents.filled <= 1 && kind.is_none_or(|kind| KINDS.contains(&kind));
+            let is_known = contents.filled <= 1 && is_known_kind;
             match contents.best.filter(|_| is_known) {
                 Some(content) => part.content = content,
                 None => return Ok(Part::new(Content::Unknown(value.json()))),
@@ -152,7 +157,9 @@ impl Reader {
     }
 }
 
-const KINDS: [&str; 3] = ["\"text\"", "\"file\"", "\"data\""];
+fn names_kind(value: Value) -> bool {
+    value.text().is_some_and(|kind| ["text", "file", "data"].iter().any(|known| known.eq_ignore_ascii_case(&kind)))
+}
 
 /// A part's candidates for its content. Some serialisers write the unused ones as empty.
 #[derive(Default)]
