@@ -54,7 +54,12 @@ impl Agent for PushLayer {
                 Operation::GetPush => {
                     let missing =
                         || Error::new(Reason::TaskNotFound, "The task has no such push notification configuration");
-                    Ok(Answer::of(Outcome::Push(shown(named.ok_or_else(missing)?, &call))))
+                    // The official 0.3 server ignores the id here, so clients make one up for what they set without.
+                    let unnamed = || {
+                        let is_v03 = call.client_dialect() == Some(Dialect::V03);
+                        hooks.iter().find(|hook| is_v03 && Some(hook.id()) == call.ids().task)
+                    };
+                    Ok(Answer::of(Outcome::Push(shown(named.or_else(unnamed).ok_or_else(missing)?, &call))))
                 }
                 Operation::DeletePush => self.delete(call, named).await,
                 _ => self.register(call, hooks).await,

@@ -90,6 +90,20 @@ async fn a_webhook_gets_the_dialect_it_was_registered_in_from_every_kind_of_agen
 }
 
 #[tokio::test]
+async fn a_configuration_set_without_an_id_is_found_by_any_in_0_3_alone() {
+    let ((_agents, config), receiver) = (mixed_groups().await, receiver().await);
+    let gateway = relaying(config).await;
+    let (client, url) = (gateway.client(), receiver.url() + "/mine");
+    let task = client.run("modern", V03.send("ask")).await.task;
+    client.call("modern", V03.create_webhook(&task, json!({"id": "named", "url": url}))).await.result();
+    assert_eq!(client.call("modern", V03.get_webhook(&task, "any")).await.codes(), (200, -32001));
+
+    let set = client.call("modern", V03.create_webhook(&task, json!({"url": url}))).await.result();
+    assert_eq!(client.call("modern", V03.get_webhook(&task, "any")).await.result(), set);
+    assert_eq!(client.call("modern", V1.get_webhook(&task, "any")).await.codes(), (200, -32001));
+}
+
+#[tokio::test]
 async fn a_configuration_reads_back_with_the_clients_url_and_a_task_has_ten_at_most() {
     let ((_agents, config), receiver) = (mixed_groups().await, receiver().await);
     let gateway = relaying(config).await;
