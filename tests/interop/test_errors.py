@@ -50,12 +50,11 @@ def test_a_finished_task_cannot_be_cancelled(connect, client, agent):
 def test_a_finished_task_takes_no_message(connect, client, agent):
     api = connect(client, agent)
     task = api.send("echo done")
-    codes = [expect.INVALID_PARAMS if agent == "sdk03" else expect.UNSUPPORTED_OPERATION]
-    if (client, agent) == ("py03", "intugle"):
-        codes.append(expect.INVALID_PARAMS)  # The 0.3 specification names no code for this.
-    with refused(*codes):
+    # Each client gets the code that its own generation's server gives, whatever the agent's.
+    code = expect.INVALID_PARAMS if client == "py03" else expect.UNSUPPORTED_OPERATION
+    with refused(code):
         api.send("echo again", to=task)
-    with refused(*codes):
+    with refused(code):
         list(api.stream("echo again", to=task))
 
 
