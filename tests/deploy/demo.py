@@ -18,7 +18,7 @@ import httpx
 from processes import eventually
 
 AGENTS = ["modern", "classic", "star", "intugle", "everyone"]
-TEXTS = {"echo hi": 70, "chunks": 20, "slow": 3, "hello": 6, "crash": 1}
+TEXTS = {"echo hi": 70, "chunks": 20, "slow": 3, "hello": 6, "crash": 0.5}
 DIALECTS = {"1.0": 6, "0.3": 3, "intugle": 1}
 
 

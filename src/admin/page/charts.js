@@ -2,7 +2,7 @@
 
 import { count, duration, element, find, percent, show, sum } from "./format.js";
 
-/** @import { Status, Traffic } from "./status.js" */
+/** @import { Traffic } from "./status.js" */
 /**
  * @typedef {{ rate: number, failed: number, agentErrors: number, rejected: number, p50: number, p95: number }} Rates
  * @typedef {Rates & { time: number, streams: number, held: number }} Point
@@ -58,7 +58,7 @@ function shape(tag, attributes) {
 /** @type {(highest: number) => number} */
 function roundUp(highest) {
   const power = 10 ** Math.floor(Math.log10(highest || 1));
-  return power * ([1, 2, 3, 5].find((step) => step * power >= highest) ?? 10);
+  return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= highest) ?? 10);
 }
 
 /** @type {(points: Point[], series: Series[], format: (value: number) => string) => Node[]} */
@@ -82,14 +82,9 @@ function plot(points, series, format) {
   return [axis("", format(top)), svg, axis(`${Math.round(span)} s ago`, "now"), element("div", "legend", ...legend)];
 }
 
-/** @type {(readings: Status[], recent: Rates) => void} */
-export function showCharts(readings, recent) {
-  const points = readings.slice(1).map((now, index) => ({
-    ...rates(readings[index].traffic, now.traffic, now.time - readings[index].time, now.latency_bounds),
-    time: now.time,
-    streams: openStreams(now),
-    held: now.held_tasks,
-  }));
+/** @type {(points: Point[]) => void} */
+export function showCharts(points) {
+  const recent = points[points.length - 1];
   /** @type {(id: string, figure: string, unit: string, format: (value: number) => string, ...all: Series[]) => void} */
   const chart = (id, figure, unit, format, ...all) =>
     show(find(`#${id} .chart`), [element("p", "figure", figure, element("small", "", unit)), ...plot(points, all, format)]);
@@ -100,9 +95,6 @@ export function showCharts(readings, recent) {
   chart("errors", errorShare(recent), "of requests", perSecond,
     ["failed", "failed", "bad"], ["agentErrors", "agent error", "violet"], ["rejected", "rejected", "warn"]);
   chart("latency", duration(recent.p95), "p95", duration, ["p95", "p95", "violet"], ["p50", "p50", "teal"]);
-  chart("streams", count(openStreams(readings[readings.length - 1])), "to clients", count,
+  chart("streams", count(recent.streams), "to clients", count,
     ["streams", "streams", "teal"], ["held", "held tasks", "accent"]);
 }
-
-/** @type {(status: Status) => number} */
-const openStreams = (status) => sum(status.agents.map((agent) => agent.open_streams));

@@ -1,9 +1,10 @@
 // Reads status.json over and over, and shows it.
 
 import { rates, showCharts } from "./charts.js";
-import { count, element, find, show, size, when } from "./format.js";
+import { count, element, find, show, size, sum, when } from "./format.js";
 import { health, showAgents, showDialects, showFailures } from "./tables.js";
 
+/** @import { Point } from "./charts.js" */
 /**
  * @typedef {{ outcomes: Record<string, number>, client_dialects: Record<string, number>, latency: number[] }} Traffic
  * @typedef {Record<"time" | "request_id" | "agent" | "operation" | "reason" | "cause", string>} Failure
@@ -39,12 +40,14 @@ import { health, showAgents, showDialects, showFailures } from "./tables.js";
 
 const [GAP_MS, TIMEOUT_MS] = [2000, 5000];
 const CHARTED_SECONDS = 300;
-/** Figures are averaged over this many gaps, so that they hold still enough to be read. */
+/** Rates are averaged over this many gaps, so that they hold still enough to be read. */
 const AVERAGED = 5;
 const CERTIFICATE_WARNING_SECONDS = 14 * 86400;
 
 /** @type {Status[]} */
 let readings = [];
+/** @type {Point[]} */
+let points = [];
 
 /** @type {(status: Status) => number} */
 const certificateLife = (status) => (status.certificate_expiry ?? Infinity) - status.time;
@@ -86,10 +89,10 @@ function showFacts(status) {
 function render() {
   const now = readings.at(-1);
   if (!now) return;
-  const then = readings.at(-1 - AVERAGED) ?? readings[0];
+  const then = readings[0];
   const [seconds, earlier] = [now.time - then.time, new Map(then.agents.map((agent) => [agent.name, agent.traffic]))];
   showFacts(now);
-  showCharts(readings, rates(then.traffic, now.traffic, seconds, now.latency_bounds));
+  showCharts(points);
   showAgents(now, (agent) => rates(earlier.get(agent.name), agent.traffic, seconds, now.latency_bounds));
   showFailures(now.failures);
   showDialects(now.traffic);
@@ -99,8 +102,11 @@ function render() {
 function remember(status) {
   const counted = Object.entries(readings.at(-1)?.traffic.outcomes ?? {});
   const hasRestarted = counted.some(([outcome, requests]) => (status.traffic.outcomes[outcome] ?? 0) < requests);
-  const kept = hasRestarted ? [] : readings.filter((old) => status.time - old.time <= CHARTED_SECONDS);
-  readings = [...kept, status];
+  readings = [...(hasRestarted ? [] : readings.slice(-AVERAGED)), status];
+  const { time, traffic, latency_bounds, held_tasks: held } = status;
+  const recent = rates(readings[0].traffic, traffic, time - readings[0].time, latency_bounds);
+  const streams = sum(status.agents.map((agent) => agent.open_streams));
+  points = [...points.filter((old) => time - old.time <= CHARTED_SECONDS), { ...recent, time, streams, held }];
 }
 
 async function poll() {

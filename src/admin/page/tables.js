@@ -43,7 +43,7 @@ function dialectBar(traffic) {
 
 /** @type {(agent: Agent) => Node[]} */
 function backends({ group, replicas, card_error }) {
-  if (group) return [element("p", "note", `${group.strategy} of ${group.members.join(", ")}`)];
+  if (group) return [element("p", "note", `${group.strategy}: ${group.members.join(", ")}`)];
   const lines = replicas.map(({ address, healthy, in_flight }) => {
     const line = element("p", `dot ${healthy ? "good" : "bad"}`, element("code", "", address));
     if (!healthy) line.append(" ", chip("bad", "down"));
@@ -68,7 +68,7 @@ function agentRow(agent, tone, rates) {
     cell(name, titled(element("p", "note muted description", agent.description), agent.description)),
     cell(chip(DIALECT_TONES[dialect] ?? "muted", dialect)),
     cell(...backends(agent)),
-    cell(...skillChips(agent.skills)),
+    agent.group ? cell(element("p", "note", "its members'")) : cell(...skillChips(agent.skills)),
     cell(dialectBar(agent.traffic)),
     ...figures.map((figure) => element("td", "number", figure)));
 }
@@ -92,7 +92,7 @@ export function showFailures(failures) {
   const rows = failures.map((failure) => element("tr", "",
     cell(titled(element("code", "muted", new Date(failure.time).toLocaleTimeString("en-GB")), failure.time)),
     cell(element("p", "name", failure.agent), element("p", "note", failure.operation)),
-    cell(chip("bad", failure.reason), element("p", "note", failure.cause)),
+    cell(element("p", "reason", failure.reason), element("p", "note", failure.cause)),
     element("td", "number", titled(element("code", "request-id", failure.request_id), "Request id"))));
   show(find("#failures"), rows.length > 0 ? rows : [emptyRow("No request has failed since the start.")]);
 }
