@@ -9,19 +9,28 @@ use crate::{
     wire::*,
 };
 
-fn chunks(count: usize) -> impl Iterator<Item = Event> {
-    (0..count).map(|number| {
+fn chunks(count: usize, last_chunk: bool) -> impl Iterator<Item = Event> {
+    (0..count).map(move |number| {
         let parts = vec![Part::text(&format!("{number:019} "))];
         let artifact = Artifact { id: "a".into(), parts, ..Artifact::default() };
-        Event::Artifact(ArtifactUpdate { artifact, append: number > 0, ..ArtifactUpdate::default() })
+        Event::Artifact(ArtifactUpdate { artifact, append: number > 0, last_chunk, ..ArtifactUpdate::default() })
     })
 }
 
 #[test]
 fn ten_thousand_chunks_cost_a_multiple_of_their_text_and_arrive_whole() {
-    let stream = write_stream(INTUGLE, chunks(10_000));
-    let whole: String = (0..10_000).map(|number| format!("{number:019} ")).collect();
-    // A copy for each chunk would be 5,000 times the text.
+    assert_linear_and_whole(10_000, false);
+}
+
+#[test]
+fn so_do_chunks_that_each_claim_to_be_the_last() {
+    assert_linear_and_whole(3000, true);
+}
+
+fn assert_linear_and_whole(count: usize, last_chunk: bool) {
+    let stream = write_stream(INTUGLE, chunks(count, last_chunk));
+    let whole: String = (0..count).map(|number| format!("{number:019} ")).collect();
+    // A copy for each chunk would be thousands of times the text.
     assert!(stream.len() < 11 * whole.len(), "{} bytes", stream.len());
 
     let text = |event: Event| match event {
@@ -36,7 +45,7 @@ fn ten_thousand_chunks_cost_a_multiple_of_their_text_and_arrive_whole() {
 #[test]
 fn an_artifact_that_outgrows_the_limit_is_refused() {
     let mut writer = EventWriter::new(envelope(INTUGLE, Operation::Stream), 10_000);
-    let refusal = chunks(1000).find_map(|chunk| writer.event(chunk, &mut Vec::new()).err());
+    let refusal = chunks(1000, false).find_map(|chunk| writer.event(chunk, &mut Vec::new()).err());
     assert_eq!(refusal.map(|error| error.reason), Some(Reason::InvalidReply));
 }
 

@@ -124,7 +124,9 @@ impl EventWriter {
         let index = entry.index();
         let growing = entry.or_default();
         let size_before = growing.size;
-        let (append, is_whole) = (update.append && growing.size > 0, update.last_chunk || !update.append);
+        // An agent that calls every chunk the last would otherwise cost a copy for each.
+        let is_last = update.last_chunk && !(growing.update.append && growing.update.last_chunk);
+        let (append, is_whole) = (update.append && growing.size > 0, is_last || !update.append);
         if append {
             let mut whole = std::mem::take(&mut growing.update.artifact);
             fold::append(&mut whole, update.artifact, &mut growing.size);
