@@ -278,10 +278,12 @@ impl<'a> Builder<'a> {
             members: members.map(|route| route.backend.clone()).collect(),
             limits,
             store: shared.store.clone(),
+            retention: shared.retention,
+            memory: shared.capacity.memory.half(),
             work: shared.holder.work.clone(),
             forwards_token: agents.iter().any(|agent| agent.forwards_token()),
         });
-        let held = self.held(&name.0, GroupEngine(group.clone()), limits, &shared.capacity.memory.half());
+        let held = self.held(&name.0, GroupEngine(group.clone()), limits, &group.memory);
         let rules = Rules { checks: true, client_contexts: true, needs_context: false, has_sessions: false };
         let (host, counts_apart) = (config.host.as_ref(), config.limits.is_some());
         self.add(Core {

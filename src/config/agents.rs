@@ -13,14 +13,14 @@ use crate::protocol::{Binding, Dialect};
 pub struct Agent {
     /// The endpoint that is dialled. A list names replicas.
     pub url: OneOrMany<HttpUrl>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::keyword")]
     pub dialect: DialectSetting,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::keyword")]
     pub binding: BindingSetting,
     /// What the agent is given on every call. Default: nothing.
     pub credential: Option<Credential>,
     /// Scopes that a caller needs on top of the operation's.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::list")]
     pub scopes: Vec<ScopeName>,
     /// The issuers whose callers it takes. Default: all.
     pub issuers: Option<Vec<String>>,
@@ -40,21 +40,21 @@ pub struct Agent {
     pub client_cert: Option<File>,
     pub client_key: Option<File>,
     /// Further headers of the client's that reach it.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::list")]
     pub forward_headers: Vec<Header>,
     /// A header that is given a value of its own for each context.
     pub session_header: Option<Header>,
     /// JSON-RPC methods that are passed on although the gateway does not know them.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::list")]
     pub extension_methods: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::keyword")]
     pub streams: Streams,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::keyword")]
     pub resolve: Resolve,
     /// Any replica can serve any task.
     #[serde(default)]
     pub shared_state: bool,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::keyword")]
     pub isolation: Isolation,
     /// Whether a client may name a context of its own. Default: `true`, but `false` for AGENTIC STAR.
     pub client_contexts: Option<bool>,
@@ -246,7 +246,7 @@ impl JsonSchema for Credential {
 pub struct Group {
     /// From 1 to 16 agents.
     pub members: Vec<Name>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::keyword")]
     pub strategy: Strategy,
     /// Under `all`, how many members must complete. Default: 1.
     pub min_success: Option<NonZero<usize>>,
@@ -255,7 +255,7 @@ pub struct Group {
     /// What its card says.
     pub description: Option<String>,
     /// Scopes that a caller needs on top of every member's.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::list")]
     pub scopes: Vec<ScopeName>,
     /// A `Host` at whose root it is also served.
     pub host: Option<String>,

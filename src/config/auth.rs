@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{File, HttpUrl, OneOrMany, ScopeName, Secret};
 
-#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Auth {
     /// At least one: there is no anonymous mode.
@@ -39,7 +39,7 @@ pub struct Issuer {
     /// The claims that together name a caller. Default: `sub`.
     pub subject_claims: Option<OneOrMany<String>>,
     /// Claims that must be present.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::list")]
     pub required_claims: Vec<String>,
     /// Claims that must have these values.
     #[serde(default)]
@@ -49,7 +49,7 @@ pub struct Issuer {
     /// Removed from the front of each scope.
     pub scope_prefix: Option<String>,
     /// Scopes that each of its callers has.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::values::list")]
     pub grant_scopes: Vec<ScopeName>,
 }
 

@@ -131,6 +131,8 @@ impl Config {
 }
 
 fn check_issuer(issuer: &Issuer, table: &[&str]) -> Result<(), Problem> {
+    let is_untidy = issuer.issuer.as_ref().is_some_and(|url| url.is_empty() || url.trim() != url);
+    refuse(is_untidy, table, "issuer", "expected the tokens' iss claim exactly, with no space around it")?;
     refuse(issuer.label().is_empty(), table, "name", "required where `issuer` is absent")?;
     let unbound = issuer.issuer.is_some() && issuer.audience.is_none();
     refuse(unbound, table, "audience", "required with `issuer`, or a token meant for any service would pass")?;

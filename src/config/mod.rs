@@ -30,6 +30,7 @@ pub struct Config {
     pub log: Log,
     #[serde(default)]
     pub store: Store,
+    #[serde(default)]
     pub auth: Auth,
     #[serde(default)]
     pub limits: LimitSettings,
@@ -47,7 +48,7 @@ pub struct Config {
 #[serde(deny_unknown_fields)]
 pub struct Server {
     /// The address that clients call. Default: `0.0.0.0:8443`.
-    #[serde(default = "default_listen")]
+    #[serde(default = "default_listen", deserialize_with = "values::address")]
     pub listen: SocketAddr,
     /// What cards advertise. It may have a path. Default: the address listened on.
     pub public_url: Option<HttpUrl>,
@@ -58,10 +59,10 @@ pub struct Server {
     /// The agent that is also served at the root. Default: the agent, if there is only one.
     pub default_agent: Option<Name>,
     /// The networks whose `X-Forwarded-For` is believed.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "values::list")]
     pub trusted_proxies: Vec<Network>,
     /// The origins whose pages may call the gateway, or `"*"`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "values::list")]
     pub cors_origins: Vec<CorsOrigin>,
     /// What all buffered bodies may take together. Default: a quarter of what the process may use.
     pub memory: Option<Size>,
@@ -96,6 +97,7 @@ pub struct Tls {
 #[serde(deny_unknown_fields, default)]
 pub struct Admin {
     /// Where metrics, health and the status page are served. Default: `127.0.0.1:9090`.
+    #[serde(deserialize_with = "values::address")]
     pub listen: SocketAddr,
     /// The host names that the status page answers to, beside `localhost` and IP addresses.
     pub hosts: Vec<String>,
@@ -162,7 +164,7 @@ impl Store {
 #[serde(deny_unknown_fields)]
 pub struct Push {
     /// Networks that webhooks may be delivered to although they are not public, over `http` too.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "values::list")]
     pub allow_networks: Vec<Network>,
     /// Where agents reach the gateway. Default: `server.public_url`.
     pub callback_url: Option<HttpUrl>,

@@ -1,6 +1,6 @@
 //! The kinds of value in the file. Each is checked as it is parsed, so its errors come with their line.
 
-use std::{borrow::Cow, ops::Deref, sync::Arc, time::Duration};
+use std::{borrow::Cow, net::SocketAddr, ops::Deref, sync::Arc, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
@@ -81,7 +81,10 @@ written_as_string!(Size, "a size such as \"8MiB\"", |text| {
 pub struct Span(pub Duration);
 
 written_as_string!(Span, "a time such as \"30s\", \"10m\" or \"30d\", of at most 100 years", |text| {
-    let span = humantime::parse_duration(text).ok();
+    if text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M") {
+        return Err("M could be minutes or months".to_owned());
+    }
+    let span = humantime::parse_duration(&text.to_lowercase()).ok();
     span.filter(|span| span.as_secs() <= 100 * 366 * 86_400).map(Span).ok_or_else(String::new)
 });
 
@@ -145,6 +148,39 @@ pub struct Header(pub http::HeaderName);
 
 written_as_string!(Header, "a header name", |text| text.parse().map(Header).map_err(|_| String::new()));
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Address(pub SocketAddr);
+
+written_as_string!(Address, "an IP address and a port, such as \"0.0.0.0:8443\"", |text| {
+    text.replacen("localhost:", "127.0.0.1:", 1).parse().map(Address).map_err(|_| String::new())
+});
+
+pub(super) fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    Address::deserialize(deserializer).map(|address| address.0)
+}
+
+/// A word from a fixed list, in any case. A version may lack its quotes.
+pub(super) fn keyword<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    let word = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(word) => word.trim().to_ascii_lowercase(),
+        other => other.to_string(),
+    };
+    T::deserialize(word.into_deserializer())
+}
+
+/// A list that may be empty, or be written as its only item.
+pub(super) fn list<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    let values = match toml::Value::deserialize(deserializer)? {
+        toml::Value::Array(many) => many,
+        one => vec![one],
+    };
+    values
+        .into_iter()
+        .map(toml::Value::try_into)
+        .collect::<Result<_, _>>()
+        .map_err(|error| D::Error::custom(error.message()))
+}
+
 /// A file's contents.
 #[derive(Clone, PartialEq)]
 pub struct File(pub Vec<u8>);
@@ -181,7 +217,7 @@ impl<'de> Deserialize<'de> for Secret {
             SecretSource::File(path) => (read_file(&path), path),
         };
         let text = text.map_err(D::Error::custom)?;
-        match text.trim_end_matches(['\r', '\n']) {
+        match text.trim() {
             "" => Err(D::Error::custom(format!("the secret in {place} is empty"))),
             secret => Ok(Self(secret.to_owned())),
         }
@@ -248,13 +284,8 @@ impl<T> Deref for OneOrMany<T> {
 
 impl<'de, T: de::DeserializeOwned> Deserialize<'de> for OneOrMany<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let values = match toml::Value::deserialize(deserializer)? {
-            toml::Value::Array(none) if none.is_empty() => return Err(D::Error::custom("expected at least one value")),
-            toml::Value::Array(many) => many,
-            one => vec![one],
-        };
-        let values = values.into_iter().map(|value| T::deserialize(value.into_deserializer()));
-        values.collect::<Result<_, _>>().map(Self).map_err(|error| D::Error::custom(error.message()))
+        let values = list(deserializer)?;
+        if values.is_empty() { Err(D::Error::custom("expected at least one value")) } else { Ok(Self(values)) }
     }
 }
 

@@ -75,8 +75,8 @@ impl Member {
                 let _ = timeout(DRAIN_TIME, feed.count()).await;
             }
             Some(Err(error)) => {
-                let is_unsure = matches!(error.reason.json_rpc_status(), 502 | 504) && !error.unsent;
-                let may_have_run = ids.task.is_some() || is_unsure;
+                let was_refused = error.unsent || (error.agent.is_some() && error.reason != Reason::AgentTimeout);
+                let may_have_run = ids.task.is_some() || !was_refused;
                 self.report(Report::Failed { error, may_have_run }).await;
                 self.cancel(feed, ids).await;
             }

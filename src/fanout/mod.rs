@@ -18,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use crate::{
     agent::{Answer, Backend, Call, Describe, Feed, Profile},
     config::{self, Limits, Strategy, Visibility},
+    net::Budget,
     protocol::{
         Dialect, Error, Wire,
         card::Card,
@@ -26,7 +27,7 @@ use crate::{
     },
     store::{Field, Key, Store, Table, digest},
     tasks::{
-        decode,
+        Retention, decode,
         held::{Engine, Turn},
     },
 };
@@ -39,6 +40,8 @@ pub struct Group {
     pub members: Vec<Backend>,
     pub limits: Limits,
     pub store: Arc<dyn Store>,
+    pub retention: Retention,
+    pub memory: Arc<Budget>,
     /// Cancels that are still on their way are finished before a shutdown.
     pub work: TaskTracker,
     pub forwards_token: bool,
@@ -57,7 +60,8 @@ impl Group {
 
     async fn new_roster(&self, call: &Call) -> Result<Roster, Error> {
         let mut roster = Roster::of(self.members.iter().map(|member| member.name.clone()));
-        let fields: Vec<_> = self.members.iter().map(|member| Field::from(digest(&[member.name.as_bytes()]))).collect();
+        let fields: Vec<_> =
+            self.members.iter().map(|member| Field::from_slice(&digest(&[member.name.as_bytes()]))).collect();
         let contexts = self.store.get_many(self.contexts_of(call, call.ids()), &fields).await?;
         for (seat, context) in roster.seats.iter_mut().zip(contexts) {
             seat.context = context.as_deref().map(decode).transpose()?;

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     agent::{Batch, Item},
     config::Strategy,
+    net::Charge,
     protocol::{
         Dialect, Error, Operation,
         dialect::{Spelling, v1::V1, v03::state_name},
@@ -32,11 +33,11 @@ const REPORTS_AT_ONCE: usize = 64;
 const MAX_ERROR_BYTES: usize = 500;
 
 /// What a turn knows of a member beyond its seat.
-#[derive(Default)]
 struct Progress {
     stop: Option<CancellationToken>,
     /// Under `first` and `fallback`, its artifacts until it has won: an artifact cannot be taken back.
     held_back: Fold,
+    memory: Charge,
     has_artifact: bool,
 }
 
@@ -57,7 +58,16 @@ pub struct Round {
 impl Round {
     pub fn new(group: Arc<Group>, turn: Turn, ids: Ids, roster: Roster) -> Self {
         let (sender, reports) = mpsc::channel(16);
-        let progress = roster.seats.iter().map(|_| Progress::default()).collect();
+        let progress = roster
+            .seats
+            .iter()
+            .map(|_| Progress {
+                stop: None,
+                held_back: Fold::default(),
+                memory: group.memory.open(),
+                has_artifact: false,
+            })
+            .collect();
         Self {
             group,
             turn,
@@ -183,10 +193,15 @@ impl Round {
             Report::Progress(ids, events) => {
                 self.learn_ids(index, ids);
                 events.into_iter().for_each(|event| self.take_event(index, event));
-                let limit = self.group.limits.task_size;
-                if self.progress[index].held_back.size() > limit {
+                let (size, limit) = (self.progress[index].held_back.size(), self.group.limits.task_size);
+                let fits = if size > limit {
+                    Err(fold::too_large(limit))
+                } else {
+                    self.progress[index].memory.resize(size).map_err(Error::from)
+                };
+                if let Err(error) = fits {
                     self.progress[index].stop.iter().for_each(CancellationToken::cancel);
-                    self.take(index, Report::Failed { error: fold::too_large(limit), may_have_run: true });
+                    self.take(index, Report::Failed { error, may_have_run: true });
                 }
             }
             Report::Settled(status) => self.take_last_status(index, status),
@@ -200,9 +215,9 @@ impl Round {
 
     fn learn_ids(&mut self, index: usize, ids: Ids) {
         let seat = &mut self.roster.seats[index];
-        if let Some(context) = ids.context.filter(|context| seat.context.as_ref() != Some(context)) {
+        if let Some(context) = ids.context.filter(|_| seat.state == Some(State::Submitted)) {
             let (key, field) = (self.group.contexts_of(&self.turn.call, &self.ids), digest(&[seat.name.as_bytes()]));
-            self.new_contexts.push(Change::put(key, &field, encode(&context), None));
+            self.new_contexts.push(Change::put(key, &field, encode(&context), self.group.retention.lifetime()));
             seat.context = Some(context);
         }
         self.is_changed |= seat.task != ids.task || seat.state != Some(State::Working);

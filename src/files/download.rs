@@ -53,7 +53,7 @@ pub async fn ui_resource(
 ) -> Result<Download, Error> {
     let placement = ledger.placement_of(&origin.caller.id, context).await?.ok_or_else(not_found)?;
     // An agent might decode these before it routes, and so be led to another conversation.
-    if id.contains(['/', '\\']) {
+    if [context, id].iter().any(|segment| segment.contains(['/', '\\'])) {
         return Err(not_found());
     }
     let segment = |text| encode_segment(text).map_err(|_| not_found());

@@ -19,6 +19,7 @@ use crate::{
         json::Json,
         model::{Content, Event, Outcome, Part, Role},
         read::Flaw,
+        stash,
     },
     store::{Change, Digest, Key, Table, digest},
     tasks::{Ledger, encode},
@@ -48,8 +49,11 @@ impl Agent for FileRelay {
         Box::pin(async move {
             // An agent that echoed it would have the gateway open someone else's file for this caller.
             let mut parts = call.request().message.iter().flat_map(|message| &message.parts);
-            if let Some(index) = parts.position(|part| self.own_url(part).is_some()) {
-                let flaw = Flaw::new(&format!("message.parts[{index}]"), "may not link to the agent's own origin");
+            if let Some(index) = parts.position(|part| self.may_link_to_agent(part)) {
+                let flaw = Flaw::new(
+                    &format!("message.parts[{index}]"),
+                    "must be text, data or a file that is not at the agent's own origin",
+                );
                 return Err(flaw.in_request().unsent());
             }
             call.reads_every_event = true;
@@ -76,6 +80,16 @@ impl FileRelay {
         let Content::Url(url) = &part.content else { return None };
         let url = Url::parse(&url.text()?).ok()?;
         self.remote.settings.agent.url.iter().any(|own| own.origin() == url.origin()).then_some(url)
+    }
+
+    /// What the gateway cannot read for certain, the agent might still read as such a link.
+    fn may_link_to_agent(&self, part: &Part) -> bool {
+        let is_unreadable = match &part.content {
+            Content::Unknown(_) => true,
+            Content::Url(url) => url.text().is_none_or(|url| Url::parse(&url).is_err()),
+            _ => part.metadata.as_ref().is_some_and(|metadata| metadata.member(stash::PART).is_some()),
+        };
+        is_unreadable || self.own_url(part).is_some()
     }
 
     /// The caller is part of the key, so to anyone else the link does not exist.

@@ -116,9 +116,7 @@ fn read_request(
             Err(Error::new(Reason::Version, "This binding is served only in A2A-Version 1.0"))
         }
         Entrance::Rest(path) => rest::read_request(&head.method, path, head.uri.query(), body, envelope),
-        Entrance::Grpc(_) if head.method != Method::POST => {
-            Err(Error::new(Reason::HttpMethod, "A gRPC call is a POST"))
-        }
+        Entrance::Grpc(_) if head.method != Method::POST => Err(Error::only_method(Method::POST)),
         Entrance::Grpc(method) => grpc::read_request(method, &body, envelope),
     };
     if let Some(operation) = envelope.operation {

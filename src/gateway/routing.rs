@@ -79,7 +79,7 @@ impl Routes {
         };
         let is_head_of_get = method == Some(Method::GET) && head.method == Method::HEAD;
         match method.filter(|method| *method != head.method && !is_head_of_get) {
-            Some(method) => Err(Error::new(Reason::HttpMethod, format!("This URL takes only {method}"))),
+            Some(method) => Err(Error::only_method(method)),
             None => Ok(target),
         }
     }

@@ -129,7 +129,7 @@ impl<'a> Buffer<'a> {
         };
         if length > bytes.capacity() {
             // A declared length is believed only as far as what has arrived makes it likely.
-            let capacity = if self.expected >= length { self.expected.min(length * 16) } else { length * 2 };
+            let capacity = if self.expected >= length { self.expected.min(length * 32) } else { length * 2 };
             charge.resize(capacity)?;
             bytes.reserve_exact(capacity - bytes.len());
         }

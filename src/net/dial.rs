@@ -11,11 +11,11 @@ use tokio::net::TcpStream;
 use tokio_util::either::Either;
 use url::{Host, Position, Url};
 
-use super::Trust;
+use super::{ReadAhead, Trust};
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 
-pub(super) type Socket = Either<TcpStream, Box<tokio_rustls::client::TlsStream<TcpStream>>>;
+pub(super) type Socket = Either<TcpStream, Box<tokio_rustls::client::TlsStream<ReadAhead>>>;
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -73,7 +73,9 @@ impl Endpoint {
             let Some(trust) = &self.trust else { return Ok(Either::Left(socket)) };
             let config = self.tls.get_or_init(|| trust.client_config(protocol)).clone().map_err(io::Error::other)?;
             let name = self.host.clone().try_into().map_err(io::Error::other)?;
-            Ok(Either::Right(Box::new(tokio_rustls::TlsConnector::from(config).connect(name, socket).await?)))
+            Ok(Either::Right(Box::new(
+                tokio_rustls::TlsConnector::from(config).connect(name, ReadAhead::new(socket)).await?,
+            )))
         };
         tokio::time::timeout(CONNECT_TIME, connect).await.map_err(|_| io::Error::other("no connection within 5 s"))?
     }

@@ -4,6 +4,7 @@ mod body;
 mod budget;
 mod dial;
 mod pool;
+mod read_ahead;
 pub mod tls;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ pub use body::Body;
 pub use budget::{Budget, Buffer, Charge, Overflow};
 pub use dial::{Endpoint, path_and_query};
 pub use pool::{Pool, Protocol, SendError};
+pub use read_ahead::ReadAhead;
 pub use tls::Trust;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

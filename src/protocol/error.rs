@@ -113,6 +113,8 @@ pub struct Details {
     pub retry_after: Option<Duration>,
     /// The value of `WWW-Authenticate`.
     pub challenge: Option<String>,
+    /// The value of `Allow`.
+    pub allow: Option<http::Method>,
     pub agent: Option<AgentError>,
     /// None of the request reached an agent, so it is surely not running.
     pub unsent: bool,
@@ -131,8 +133,8 @@ pub struct AgentError {
 impl Error {
     pub fn new(reason: Reason, message: impl Into<Cow<'static, str>>) -> Self {
         let message = message.into();
-        let (cause, retry_after, challenge, agent) = (None, None, None, None);
-        Self(Box::new(Details { reason, message, cause, retry_after, challenge, agent, unsent: false }))
+        let (cause, retry_after, challenge, allow, agent) = Default::default();
+        Self(Box::new(Details { reason, message, cause, retry_after, challenge, allow, agent, unsent: false }))
     }
 
     pub fn from_agent(reason: Reason, message: impl Into<Cow<'static, str>>, agent: AgentError) -> Self {
@@ -148,6 +150,12 @@ impl Error {
 
     pub fn invalid_reply(why: impl std::fmt::Display) -> Self {
         Self::new(Reason::InvalidReply, format!("The agent's reply cannot be understood: {why}"))
+    }
+
+    pub fn only_method(method: http::Method) -> Self {
+        let mut error = Self::new(Reason::HttpMethod, format!("This URL takes only {method}"));
+        error.allow = Some(method);
+        error
     }
 
     pub fn caused_by(mut self, cause: impl std::fmt::Display) -> Self {

@@ -199,7 +199,7 @@ fn parts_size(parts: &[Part]) -> usize {
     parts.iter().map(size).sum()
 }
 
-fn message_size(message: &Message) -> usize {
+pub fn message_size(message: &Message) -> usize {
     let ids = [&message.id, &message.task_id, &message.context_id].into_iter().flatten();
     let ids: usize = ids.chain(&message.reference_task_ids).map(|id| id.len()).sum();
     let labels = json_size(&message.metadata) + json_size(&message.extensions) + extra_size(&message.extra);
@@ -213,6 +213,11 @@ fn status_size(status: &Status) -> usize {
 fn labels_size(artifact: &Artifact) -> usize {
     let labels = [&artifact.name, &artifact.description, &artifact.metadata, &artifact.extensions];
     labels.into_iter().map(json_size).sum::<usize>() + extra_size(&artifact.extra)
+}
+
+pub fn task_size(task: &Task) -> usize {
+    let messages = task.history.iter().chain(task.status.message.as_deref()).map(message_size);
+    messages.chain(task.artifacts.iter().map(artifact_size)).sum::<usize>() + json_size(&task.metadata)
 }
 
 pub fn artifact_size(artifact: &Artifact) -> usize {

@@ -14,7 +14,7 @@ mod operation;
 pub mod protobuf;
 pub mod read;
 pub mod sse;
-mod stash;
+pub mod stash;
 pub mod stream;
 
 pub use error::{Error, Reason};

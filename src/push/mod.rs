@@ -57,6 +57,7 @@ impl Relay {
 
     /// Stores what an agent sent to a hook. `original` is its bytes, where the client may have them as they are.
     pub async fn accept(&self, hook: &Hook, event: Event, original: Option<Bytes>) -> Result<(), Error> {
+        self.store.has_room()?;
         let content = match (hook.dialect, &event) {
             (Dialect::V1, _) => Content::Bodies(vec![original.map_or_else(|| body(Dialect::V1, &event), Vec::from)]),
             (_, Event::Task(_)) if original.is_some() => Content::Bodies(original.into_iter().map(Vec::from).collect()),

@@ -76,6 +76,10 @@ impl Relay {
             let bodies = match &content {
                 Content::Bodies(bodies) => bodies.clone(),
                 Content::Change(event) => {
+                    // A task with one more chunk says all that the one queued before it does, unless that is on its way.
+                    if matches!(**event, Event::Artifact(_)) && span.end > span.first + 1 {
+                        span.end -= 1;
+                    }
                     let whole = changed(rows.get(1).cloned().flatten(), event)?;
                     changes.push(Change::put(key, TASK, whole.clone(), self.lifetime()));
                     vec![whole]

@@ -27,12 +27,12 @@ use super::{
     stall::StreamExecutor,
     watch::{Activity, HEAD_TIME, Verdict, Watched},
 };
-use crate::net::Charge;
+use crate::net::{Charge, ReadAhead};
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const LINGER_TIME: Duration = Duration::from_secs(2);
 
-type Socket = Either<TcpStream, Box<tokio_rustls::server::TlsStream<TcpStream>>>;
+type Socket = Either<TcpStream, Box<tokio_rustls::server::TlsStream<ReadAhead>>>;
 
 struct Shared<H> {
     server: Arc<Server<H>>,
@@ -62,11 +62,11 @@ pub async fn serve<H: Handler>(
     let activity = Activity::new(is_http2);
     let service = service_fn(|request| {
         let (shared, open) = (shared.clone(), activity.open_request());
-        async move {
-            Ok::<_, Infallible>(
-                shared.server.handler.handle(request, &shared.peer).await.map(|body| open.until_end_of(body)),
-            )
-        }
+        // Boxed, or hyper would keep room for it for as long as the connection lasts.
+        Box::pin(async move {
+            let response = shared.server.handler.handle(request, &shared.peer).await;
+            Ok::<_, Infallible>(response.map(|body| open.until_end_of(body)))
+        })
     });
     let io = TokioIo::new(Watched::new(&mut socket, &activity));
     let ended_in_order = if is_http2 {
@@ -93,7 +93,7 @@ async fn handshake(tls: Option<Arc<rustls::ServerConfig>>, socket: TcpStream) ->
         socket.peek(&mut start).await?;
         return Ok((Either::Left(socket), &start == b"PRI"));
     };
-    let socket = tokio_rustls::TlsAcceptor::from(tls).accept(socket).await?;
+    let socket = tokio_rustls::TlsAcceptor::from(tls).accept(ReadAhead::new(socket)).await?;
     let is_http2 = socket.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Either::Right(Box::new(socket)), is_http2))
 }

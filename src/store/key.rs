@@ -5,16 +5,17 @@ use smallvec::SmallVec;
 pub type Digest = [u8; 16];
 
 /// Names a row within its key. At most 32 bytes.
-pub type Field = SmallVec<[u8; 16]>;
+pub type Field = SmallVec<[u8; 24]>;
 
 /// Hashes several parts so that no other split of the same bytes gives the same result.
 pub fn digest(parts: &[&[u8]]) -> Digest {
-    let mut hasher = blake3::Hasher::new();
+    let mut joined = SmallVec::<[u8; 128]>::new();
     for part in parts {
-        hasher.update(&(part.len() as u32).to_le_bytes()).update(part);
+        joined.extend_from_slice(&(part.len() as u32).to_le_bytes());
+        joined.extend_from_slice(part);
     }
     let mut digest = Digest::default();
-    digest.copy_from_slice(&hasher.finalize().as_bytes()[..size_of::<Digest>()]);
+    digest.copy_from_slice(&blake3::hash(&joined).as_bytes()[..size_of::<Digest>()]);
     digest
 }
 

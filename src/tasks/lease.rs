@@ -96,7 +96,7 @@ impl Lease {
     }
 
     /// Says whether the lease is still this instance's.
-    pub async fn renew(&self) -> Result<bool, StoreError> {
+    async fn renew(&self) -> Result<bool, StoreError> {
         let is_released = self.is_released.lock().await;
         if *is_released { Ok(true) } else { self.change(self.term()).await }
     }
@@ -114,13 +114,19 @@ impl Lease {
         }
     }
 
-    /// If this fails, the lease lapses and its successor finds nothing left to do.
     pub async fn release(&self) {
         *self.is_released.lock().await = true;
-        let removal = Change::remove(self.leases.key, &self.work);
-        let _ = match self.leases.store.is_shared() {
-            true => self.change(removal).await.map(drop),
-            false => self.leases.store.write(vec![removal]).await,
-        };
+        let (store, key, work) = (self.leases.store.clone(), self.leases.key, self.work);
+        if store.is_shared() {
+            // If this fails, the lease lapses and its successor finds nothing left to do.
+            let _ = self.change(Change::remove(key, &work)).await;
+        } else if store.write(vec![Change::remove(key, &work)]).await.is_err() {
+            // Here it would not lapse, and the work could never be started again.
+            tokio::spawn(async move {
+                while store.write(vec![Change::remove(key, &work)]).await.is_err() {
+                    tokio::time::sleep(RENEWAL_GAP).await;
+                }
+            });
+        }
     }
 }

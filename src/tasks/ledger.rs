@@ -112,7 +112,9 @@ impl Ledger {
     }
 
     fn claimant(&self, caller: &Digest) -> Field {
-        caller.iter().chain(&self.tag).copied().collect()
+        let mut field = Field::from_slice(caller);
+        field.extend_from_slice(&self.tag);
+        field
     }
 
     /// The caller's record of a task, whoever else may have one.

@@ -9,7 +9,7 @@ use super::{Owned, decode, encode, ledger::TaskRecord};
 use crate::{
     agent::{Agent, Answer, Call, Placement},
     protocol::{
-        Error, Operation, Reason,
+        Error, Operation, Reason, fold,
         json::Json,
         model::{Ids, ListQuery, Outcome, Status, Task, TaskPage},
         read::Flaw,
@@ -23,6 +23,8 @@ const MAX_REFRESHED: usize = 64;
 const REFRESH_TIME: Duration = Duration::from_secs(2);
 const FETCH_TIME: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 16;
+/// A page ends early once it is this large.
+const MAX_PAGE_BYTES: usize = 32 << 20;
 
 /// A task's place in the order. The page token is that of the last task given.
 type Place = (i64, Digest);
@@ -80,16 +82,25 @@ impl Owned {
         let next_page_token = last.map(write_token).unwrap_or_default();
 
         let deadline = tokio::time::Instant::now() + FETCH_TIME;
+        let mut places = records.keys().copied().collect::<Vec<_>>();
         let listed: Vec<_> =
             records.into_values().rev().map(|record| self.listed(&call, &query, record, deadline)).collect();
         let mut listed = stream::iter(listed).buffered(AT_ONCE);
         let include_artifacts = query.include_artifacts;
         let mut page =
             TaskPage { tasks: Vec::new(), next_page_token, page_size, total_size: scan.total, include_artifacts };
-        while let Some(task) = listed.next().await {
+        let mut size = 0;
+        while let Some((task, place)) = listed.next().await.zip(places.pop()) {
             match task? {
-                Some(task) => page.tasks.push(task),
+                Some(task) => {
+                    size += fold::task_size(&task);
+                    page.tasks.push(task);
+                }
                 None => page.total_size = page.total_size.saturating_sub(1),
+            }
+            if size > MAX_PAGE_BYTES && !places.is_empty() {
+                page.next_page_token = write_token(&place);
+                break;
             }
         }
         Ok(Answer::of(Outcome::Tasks(page)))

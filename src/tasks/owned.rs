@@ -114,6 +114,8 @@ impl Owned {
 
     async fn check(&self, call: &mut Call) -> Result<Known, Error> {
         let (caller, sends) = (*call.caller(), call.operation().sends_message());
+        // What starts no work takes no name, or a token that may only read could lock others out.
+        let claims = sends || call.operation() == Operation::Extension;
         let mut known = Known::default();
         if let Some(task) = &call.ids().task {
             known.task = self.task(&caller, task).await?;
@@ -132,7 +134,9 @@ impl Owned {
             (Some(_), Some(_)) if call.profile.is_held => {
                 return Err(Error::new(Reason::InvalidParams, "Invalid params: contextId is not the task's own"));
             }
-            (Some(named), _) => known.context = self.context(&caller, &named).await?.map(|record| (named, record)),
+            (Some(named), _) => {
+                known.context = self.context(&caller, &named, claims).await?.map(|record| (named, record))
+            }
             (None, _) => {}
         }
         // AGENTIC STAR's clients answer a question with only the context, which elsewhere would start a new task.
@@ -148,7 +152,8 @@ impl Owned {
             known.task = Some(task);
         }
         for cache_id in cache_ids(call)?.iter().filter(|_| self.rules.checks) {
-            if let Standing::Foreign = self.claim(&caller, Namespace::Cache, cache_id, ContextRecord::default()).await?
+            if let Standing::Foreign =
+                self.claim(&caller, Namespace::Cache, cache_id, claims.then_some(ContextRecord::default)).await?
             {
                 return Err(Error::new(Reason::ContextRefused, "The cache_id in x-cache-payload is not available"));
             }
@@ -163,16 +168,17 @@ impl Owned {
         self.ledger.owned(caller, task).await?.map(Some).ok_or_else(Error::task_not_found)
     }
 
-    async fn context(&self, caller: &Digest, context: &str) -> Result<Option<ContextRecord>, Error> {
-        let standing = if self.rules.client_contexts {
+    async fn context(&self, caller: &Digest, context: &str, claims: bool) -> Result<Option<ContextRecord>, Error> {
+        let fresh = || {
             let replica = self.remote.as_ref().and_then(|remote| remote.next_replica());
-            let fresh = ContextRecord { replica, session: self.rules.has_sessions.then(mint_id), ..Default::default() };
-            self.claim(caller, Namespace::Context, context, fresh).await?
-        } else {
-            self.ledger.standing(caller, Namespace::Context, context).await?
+            ContextRecord { replica, session: self.rules.has_sessions.then(mint_id), ..Default::default() }
         };
-        match standing {
+        match self
+            .claim(caller, Namespace::Context, context, (claims && self.rules.client_contexts).then_some(fresh))
+            .await?
+        {
             Standing::Own(record) => Ok(Some(record)),
+            Standing::Unclaimed if self.rules.client_contexts => Ok(None),
             _ if !self.rules.checks => Ok(None),
             _ => Err(Error::new(
                 Reason::ContextRefused,
@@ -181,16 +187,20 @@ impl Owned {
         }
     }
 
+    /// How a name stands, once it has been claimed with a `fresh` record if there is one and nobody has the name.
     async fn claim(
         &self,
         caller: &Digest,
         namespace: Namespace,
         name: &str,
-        fresh: ContextRecord,
+        fresh: Option<impl FnOnce() -> ContextRecord>,
     ) -> Result<Standing, Error> {
-        Ok(match self.ledger.standing(caller, namespace, name).await? {
-            Standing::Unclaimed => self.ledger.claim(caller, namespace, name, fresh).await?,
-            taken => taken,
+        Ok(match (self.ledger.standing(caller, namespace, name).await?, fresh) {
+            (Standing::Unclaimed, Some(fresh)) => {
+                self.ledger.store.has_room()?;
+                self.ledger.claim(caller, namespace, name, fresh()).await?
+            }
+            (standing, _) => standing,
         })
     }
 }

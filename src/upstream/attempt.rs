@@ -70,16 +70,16 @@ impl Remote {
                 Err(_) => true,
             };
             match &sent {
-                Err(cause @ SendError::Connect(_)) => replica.eject(cause),
+                Err(cause) => replica.eject(cause),
+                Ok(response) if is_transient && self.replicas.are_several() => replica.eject(&response.status()),
                 Ok(_) => replica.restore(),
-                Err(SendError::Broken(_)) => {}
             }
             if is_transient {
                 failed.push(replica.id);
                 let is_free = !matches!(attempt.placement, Placement::Pinned(_));
                 let moves_on = is_unsent && is_free && may_repeat && self.replicas.has_other_than(&failed);
                 if moves_on || (attempt.is_repeatable && retries < MAX_RETRIES && self.retries.withdraw()) {
-                    replica.retries.inc();
+                    replica.count_retry();
                     if !moves_on {
                         retries += 1;
                         tokio::time::sleep(Duration::from_millis(fastrand::u64(10..50 << retries))).await;
@@ -96,7 +96,7 @@ impl Remote {
     }
 
     fn occupy(&self, placement: Placement, failed: &[ReplicaId]) -> Result<Occupancy, Error> {
-        let charge = self.capacity.calls.charge(1)?;
+        let charge = self.capacity.calls.charge(1).map_err(|overflow| Error::from(overflow).unsent())?;
         let gone = || match placement {
             Placement::Pinned(_) => unreachable("the replica that has this task or context is no longer configured"),
             _ => unreachable("the agent's name has no address"),

@@ -126,6 +126,7 @@ impl Remote {
     /// Begins keeping the card and the replicas fresh, for as long as the agent is in use.
     pub fn start(self: &Arc<Self>) {
         if !self.discovery.is_started.swap(true, Relaxed) {
+            self.replicas().iter().for_each(|replica| replica.report());
             tokio::spawn(keep_fresh(Arc::downgrade(self), self.discovery.wanted.clone()));
         }
     }

@@ -80,7 +80,7 @@ fn stays_with_gateway(name: &str) -> bool {
 impl Remote {
     pub(super) fn request_headers(&self, call: &Call) -> HeaderMap {
         let (config, wire) = (&self.settings.agent, call.profile.wire);
-        let mut headers = HeaderMap::with_capacity(16);
+        let mut headers = HeaderMap::with_capacity(12);
         for (name, value) in &call.origin.headers {
             if is_extensions(name.as_str()) {
                 headers.append(HeaderName::from_static(wire.dialect.extensions_header()), value.clone());

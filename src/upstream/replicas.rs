@@ -11,7 +11,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use http::Uri;
-use prometheus::{IntCounter, IntGauge};
+
 use url::Url;
 
 use super::Settings;
@@ -33,12 +33,11 @@ pub struct Replica {
     pub label: String,
     pub url: Url,
     pub(super) pool: Arc<Pool>,
-    pub(super) retries: IntCounter,
+
     agent: Arc<str>,
     endpoint_uri: Option<Uri>,
     in_flight: AtomicU32,
     is_healthy: AtomicBool,
-    health: IntGauge,
 }
 
 impl Replica {
@@ -55,19 +54,16 @@ impl Replica {
         let place = format!("{}{}", url.authority(), url.path().trim_end_matches('/'));
         let hash = u128::from_le_bytes(digest(&[place.as_bytes(), format!("{address:?}").as_bytes()]));
         let protocol = if settings.agent.binding == BindingSetting::Grpc { Protocol::Http2 } else { Protocol::Http1 };
-        let labels = [&*settings.name, &label];
-        let health = METRICS.upstream_healthy.with_label_values(&labels);
-        health.set(1);
+
         Arc::new(Self {
             id: ReplicaId::MIN | hash as u64,
             url: url.clone(),
             pool: Pool::new(endpoint, protocol),
-            retries: METRICS.upstream_retries.with_label_values(&labels),
+
             agent: settings.name.clone(),
             endpoint_uri: net::path_and_query(url).parse().ok(),
             in_flight: AtomicU32::new(0),
             is_healthy: AtomicBool::new(true),
-            health,
             label,
         })
     }
@@ -105,7 +101,7 @@ impl Replica {
     /// Takes it out of rotation until it gives any HTTP answer.
     pub(super) fn eject(self: &Arc<Self>, cause: &dyn std::fmt::Display) {
         if self.is_healthy.swap(false, Relaxed) {
-            self.health.set(0);
+            self.report();
             log::warn(
                 "replica_ejected",
                 &[("agent", &self.agent), ("replica", &self.label), ("cause", &cause.to_string())],
@@ -116,7 +112,7 @@ impl Replica {
 
     pub(super) fn restore(&self) {
         if !self.is_healthy() && !self.is_healthy.swap(true, Relaxed) {
-            self.health.set(1);
+            self.report();
             log::info("replica_restored", &[("agent", &self.agent), ("replica", &self.label)]);
         }
     }
@@ -129,9 +125,23 @@ impl Replica {
         answer.map_err(|_| "no answer in time".to_owned())?.map(drop).map_err(|error| error.to_string())
     }
 
+    fn labels(&self) -> [&str; 2] {
+        [&self.agent, &self.label]
+    }
+
+    pub(super) fn count_retry(&self) {
+        METRICS.upstream_retries.with_label_values(&self.labels()).inc();
+    }
+
+    /// Shows it in the metrics, which waits until its configuration is in force.
+    pub(super) fn report(&self) {
+        METRICS.upstream_healthy.with_label_values(&self.labels()).set(self.is_healthy().into());
+        METRICS.upstream_retries.with_label_values(&self.labels());
+    }
+
     /// Stops reporting a replica that is no longer configured.
     pub fn retire(&self) {
-        let labels = [&*self.agent, &self.label];
+        let labels = self.labels();
         let _ = METRICS.upstream_healthy.remove_label_values(&labels);
         let _ = METRICS.upstream_retries.remove_label_values(&labels);
     }
@@ -212,6 +222,7 @@ impl Replicas {
             }
         }
         old.iter().filter(|replica| !new.iter().any(|kept| kept.id == replica.id)).for_each(|gone| gone.retire());
+        new.iter().for_each(|replica| replica.report());
         self.all.store(Arc::new(new));
     }
 }

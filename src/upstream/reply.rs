@@ -115,7 +115,9 @@ impl Remote {
                 return Err(with_bytes(error, verbatim && call.is_direct(), 200, bytes));
             }
             // The client may understand its own dialect better than the gateway does.
-            Err(_) if verbatim && has_result(&document) => (Outcome::Empty, Default::default()),
+            Err(_) if verbatim && has_result(&document) && !call.reads_every_event => {
+                (binding::outline(wire, &document).map_or(Outcome::Empty, Outcome::Event), Default::default())
+            }
             Err(error) => return Err(error),
         };
         if self.settings.agent.dialect == DialectSetting::Auto && marks.contradict(wire.dialect) {
@@ -167,8 +169,10 @@ impl Remote {
             429 => passed_on(Reason::RateLimited, "The agent is refusing calls at this rate"),
             status => match said {
                 Some(error) => with_bytes(error, verbatim, status, body),
-                None if head.status == StatusCode::SERVICE_UNAVAILABLE => unreachable(cause).unsent(),
-                None if status >= 500 || status == 404 => unreachable(cause),
+                None if matches!(head.status, StatusCode::NOT_FOUND | StatusCode::SERVICE_UNAVAILABLE) => {
+                    unreachable(cause).unsent()
+                }
+                None if status >= 500 => unreachable(cause),
                 None => Error::invalid_reply(format!("it is HTTP {status} with no error in it")),
             },
         }

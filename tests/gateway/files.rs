@@ -103,6 +103,28 @@ async fn a_clients_own_link_to_the_agents_origin_is_refused() {
 }
 
 #[tokio::test]
+async fn a_link_to_the_agents_origin_is_refused_however_its_part_is_written() {
+    let agent = linking(Reply::status(200)).await;
+    let (gateway, _) = relaying(&agent).await;
+    let url = format!("http://{}/file", agent.address);
+    let parts = [
+        json!({"kind": "FILE", "file": {"uri": url}}),
+        json!({"kind": "attachment", "file": {"uri": url}}),
+        json!({"kind": "file", "uri": url}),
+        json!({"kind": "file", "file": {"uri": "/file"}}),
+        json!({"kind": "text", "text": "", "metadata": {"a2a-gateway/part": {"url": url}}}),
+    ];
+    for part in parts {
+        assert_eq!(
+            gateway.client().call("a", V03.send("own").part(part.clone())).await.codes(),
+            (200, -32602),
+            "{part}"
+        );
+    }
+    assert_eq!(agent.calls().len(), 1);
+}
+
+#[tokio::test]
 async fn a_download_follows_no_redirect() {
     let target = Mock::start(|_| Reply::status(200)).await;
     let agent = linking(Reply::status(302).header("location", &target.url())).await;

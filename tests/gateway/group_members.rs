@@ -164,3 +164,10 @@ async fn a_flood_at_a_client_that_does_not_read_is_cancelled_at_the_size_limit()
     drop(unread);
     gateway.await_metric("open_streams", &[], 0.0).await;
 }
+
+#[tokio::test]
+async fn a_blocking_call_gets_the_partial_result_when_a_member_takes_all_its_time() {
+    let (good, slow) = (ending("COMPLETED", "good").await, Mock::sending(|seen| seen.working().hang()).await);
+    let gateway = group(&[good.url(), slow.url()], "limits.timeout = '1s'").await;
+    gateway.client().run("g", V1.send("go")).await.assert("completed", "good");
+}

@@ -210,3 +210,11 @@ async fn a_context_is_not_opened_by_a_spelling_that_an_agents_database_might_fol
     }
     assert_eq!(agent.calls().len(), 3);
 }
+
+#[tokio::test]
+async fn a_call_that_starts_no_work_claims_no_context() {
+    let (_agent, gateway, _) = alices_task("").await;
+    let reader = gateway.caller("bob", "a2a:read");
+    reader.call("a", V1.call("GetExtendedAgentCard", json!({"contextId": "chosen"}))).await;
+    assert_eq!(gateway.client().run("a", V1.send("hi").context("chosen")).await.context, "chosen");
+}

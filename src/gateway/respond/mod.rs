@@ -61,7 +61,12 @@ fn streams(envelope: &Envelope) -> bool {
 
 pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route>) -> Result<Response<Body>, Error> {
     let envelope = &exchange.envelope;
-    let mut opening = Opening::new(pending, exchange.record.presence.clone().unwrap_or_default(), envelope);
+    let mut opening = Opening::new(
+        pending,
+        exchange.record.presence.clone().unwrap_or_default(),
+        envelope,
+        exchange.record.began.into(),
+    );
     let max_size = route.limits.task_size;
     let (answer, first) = match opening.step().await {
         Step::Ready(ready) => ready?,
@@ -172,10 +177,7 @@ pub fn error(envelope: &Envelope, error: &Error, was_performed: bool) -> Respons
     headers.extend(
         error.challenge.as_ref().and_then(|challenge| Some((header::WWW_AUTHENTICATE, challenge.try_into().ok()?))),
     );
-    if error.reason == Reason::HttpMethod {
-        headers
-            .extend(error.message.rsplit(' ').next().and_then(|method| Some((header::ALLOW, method.try_into().ok()?))));
-    }
+    headers.extend(error.allow.as_ref().and_then(|method| Some((header::ALLOW, method.as_str().try_into().ok()?))));
     let verbatim = error.agent.as_ref().and_then(|agent| agent.verbatim.as_ref());
     let status = match (verbatim, envelope.wire.binding) {
         (Some((status, _)), _) => *status,

@@ -34,15 +34,8 @@ pub struct Opening {
 }
 
 impl Opening {
-    pub fn new(pending: Pending, presence: Arc<Presence>, envelope: &Envelope) -> Self {
-        Self {
-            pending,
-            stream: None,
-            presence,
-            keep_alive: super::keep_alive(envelope),
-            began: Instant::now(),
-            beat: None,
-        }
+    pub fn new(pending: Pending, presence: Arc<Presence>, envelope: &Envelope, began: Instant) -> Self {
+        Self { pending, stream: None, presence, keep_alive: super::keep_alive(envelope), began, beat: None }
     }
 
     pub fn step(&mut self) -> impl Future<Output = Step> {

@@ -6,6 +6,7 @@ use super::{Envelope, Received, agent_error, error_message, stated_version, writ
 use crate::protocol::{
     Dialect, Error, Operation, Reason,
     dialect::intugle,
+    fold,
     json::{Json, Key, Out, Value},
     model::Request,
     read::MAX_ID_BYTES,
@@ -66,7 +67,7 @@ pub fn read_request(body: Bytes, hints: &Hints, envelope: &mut Envelope) -> Resu
 }
 
 pub fn write_request(dialect: Dialect, request: &Request, id: &Json) -> Result<Vec<u8>, Error> {
-    let mut body = Vec::with_capacity(1024);
+    let mut body = Vec::with_capacity(1024 + request.message.as_deref().map_or(0, fold::message_size));
     let mut out = Out(&mut body);
     out.raw("{\"jsonrpc\":\"2.0\",\"id\":");
     // An id of null would make it a notification, which gets no answer.
@@ -78,7 +79,7 @@ pub fn write_request(dialect: Dialect, request: &Request, id: &Json) -> Result<V
     match request.extension.as_deref() {
         Some((method, params)) => {
             out.key("method").json(method);
-            out.optional("params", params.as_ref());
+            out.optional("params", with_tenant(params.as_ref(), request.tenant.as_deref()).as_ref());
         }
         None => {
             out.key("method").word(request.operation.method(dialect).unwrap_or_default());
@@ -87,6 +88,22 @@ pub fn write_request(dialect: Dialect, request: &Request, id: &Json) -> Result<V
     }
     out.raw("}");
     Ok(body)
+}
+
+/// An extension's parameters, with `tenant` in place of any that they name.
+fn with_tenant(params: Option<&Json>, tenant: Option<&str>) -> Option<Json> {
+    let document = params.and_then(Json::document);
+    let members = || document.iter().flat_map(|document| document.root().children());
+    if members().find(|member| member.key() == Key::Tenant).and_then(Value::text).as_deref() == tenant {
+        return params.cloned();
+    }
+    let others: Vec<_> = members().filter(|member| member.key() != Key::Tenant).map(Value::member).collect();
+    Some(Json::build(|out| {
+        out.object(|out| {
+            out.optional_string("tenant", tenant);
+            out.members(&others);
+        });
+    }))
 }
 
 /// Writes a response whose `member` is `result` or `error`.

@@ -8,9 +8,9 @@ use bytes::Bytes;
 use http::Method;
 
 use super::{
-    Binding, Dialect, Error, Operation, Reason, Wire,
+    Binding, Dialect, Error, Operation, Reason, Wire, fold,
     json::{Document, Json, Key, Malformed, Out, Value},
-    model::{Event, Outcome, Request},
+    model::{Event, Ids, Outcome, Request, Task},
     read::{MAX_REPLY_VALUES, MAX_REQUEST_VALUES, Marks, Reader},
 };
 
@@ -34,7 +34,12 @@ impl Envelope {
     /// The body that answers an operation which does not stream.
     pub fn write_reply(&self, outcome: &Outcome) -> Result<Vec<u8>, Error> {
         let operation = self.operation.unwrap_or_default();
-        let mut body = Vec::with_capacity(2048);
+        let size = match outcome {
+            Outcome::Event(Event::Task(task)) => fold::task_size(task),
+            Outcome::Event(Event::Message(message)) => fold::message_size(message),
+            _ => 0,
+        };
+        let mut body = Vec::with_capacity(1024 + size);
         let result = |out: &mut Out| self.wire.dialect.write_result(operation, outcome, out);
         match self.wire.binding {
             Binding::JsonRpc => json_rpc::write_response(&self.id, "result", &mut Out(&mut body), result),
@@ -98,6 +103,15 @@ impl Prepared {
     pub fn post(body: impl Into<Bytes>) -> Self {
         Self { method: Method::POST, suffix: String::new(), body: body.into() }
     }
+}
+
+/// The ids in a reply that cannot be read whole, so that its task can still be recorded.
+pub fn outline(wire: Wire, document: &Document) -> Option<Event> {
+    let result = document.root().get(Key::Result).unwrap_or(document.root());
+    let object = result.get(Key::Task).or_else(|| result.get(Key::StatusUpdate)).unwrap_or(result);
+    let id = |key| Reader::of_agent(wire.dialect).id(object.get(key)?).ok()?;
+    let ids = Ids { task: Some(id(Key::TaskId).or_else(|| id(Key::Id))?), context: id(Key::ContextId) };
+    Some(Event::Task(Task { ids, ..Task::default() }))
 }
 
 pub fn parse_reply(body: Bytes) -> Result<Document, Error> {

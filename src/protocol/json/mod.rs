@@ -201,7 +201,8 @@ impl<'a> Value<'a> {
 
     /// A number or a boolean, bare or in quotes: ProtoJSON and query strings allow both.
     pub fn scalar<T: std::str::FromStr>(self) -> Option<T> {
-        self.raw().trim_matches('"').parse().ok()
+        let raw = self.raw();
+        (if self.is_string() { &raw[1..raw.len() - 1] } else { raw }).parse().ok()
     }
 
     /// An indexed object's members or array's items.

@@ -102,7 +102,7 @@ impl Reader {
                     Key::Filename => part.filename = filled_string(member)?,
                     Key::Metadata => part.metadata = metadata(member)?,
                     Key::Kind => (is_known_kind, has_kind) = (names_kind(member), true),
- Key::Type if names_kind(member) => {}
+                    Key::Type if names_kind(member) => {}
                     _ => part.extra.push(member.member()),
                 }
                 self.marks.v03 |= matches!(member.key(), Key::Kind | Key::File);

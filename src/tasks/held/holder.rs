@@ -22,7 +22,7 @@ use crate::{
     },
     store::{Digest, Key, Store},
     tasks::{Leases, Retention, decode},
-    telemetry::metrics::METRICS,
+    telemetry::{log, metrics::METRICS},
 };
 
 /// Is told of a held task's events, for its webhooks.
@@ -135,17 +135,21 @@ impl Holder {
     /// Takes over each task whose gateway is gone, but for those that must wait for their caller's token.
     pub async fn adopt_orphans(&self, find: impl Fn(&str) -> Option<(Arc<Held>, Backend)>) -> Result<(), Error> {
         for (work, about) in self.leases.lapsed().await? {
-            let Whereabouts { agent, caller, task } = decode(&about)?;
-            let Some((held, backend)) = find(&agent) else {
-                // Its agent is no longer configured. If it comes back, reading the task takes it over.
+            let whereabouts = decode::<Whereabouts>(&about).ok();
+            let known =
+                whereabouts.and_then(|at| Some((find(&at.agent).filter(|(held, _)| !held.engine.needs_token())?, at)));
+            let Some(((held, backend), Whereabouts { agent, caller, task })) = known else {
+                // Nothing can be done for it from here. Its caller's next read takes it over.
                 if let Some(lease) = self.leases.acquire(work, about).await? {
                     lease.release().await;
                 }
                 continue;
             };
-            if let Some(profile) = backend.about.profile().filter(|_| !held.engine.needs_token()) {
-                let request = Request::about(Operation::Subscribe, Some(task));
-                held.take_over(Call::new(request, Origin::background(Caller::named(&caller)), profile, None)).await?;
+            let Some(profile) = backend.about.profile() else { continue };
+            let request = Request::about(Operation::Subscribe, Some(task));
+            let call = Call::new(request, Origin::background(Caller::named(&caller)), profile, None);
+            if let Err(cause) = held.take_over(call).await {
+                log::warn("takeover_failed", &[("agent", &agent), ("cause", &cause.to_string())]);
             }
         }
         Ok(())

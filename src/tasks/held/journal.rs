@@ -59,7 +59,7 @@ pub struct Saved {
 
 #[derive(Clone)]
 pub struct Journal {
-    store: Arc<dyn Store>,
+    pub store: Arc<dyn Store>,
     pub key: Key,
     retention: Retention,
     task_time: Duration,
@@ -135,15 +135,15 @@ impl Journal {
     }
 
     /// Writes if the stored head is still `expected`, and says whether it was.
-    pub async fn write_over(&self, expected: &Head, changes: Vec<Change>) -> Result<bool, StoreError> {
-        self.store.write_if(self.key, Guard::Row(HEAD, Some(&encode(expected))), changes).await
+    pub async fn write_over(&self, expected: Option<&Head>, changes: Vec<Change>) -> Result<bool, StoreError> {
+        self.store.write_if(self.key, Guard::Row(HEAD, expected.map(encode).as_deref()), changes).await
     }
 
     /// Writes `saved` again, with `head` as its head. `None` if someone else has changed the task.
     pub async fn rewrite(&self, mut saved: Saved, mut head: Head) -> Result<Option<Saved>, StoreError> {
         let changes = self.snapshot(&mut head, &saved.task, &saved.notes, saved.next);
         let expected = std::mem::replace(&mut saved.head, head);
-        Ok(self.write_over(&expected, changes).await?.then_some(saved))
+        Ok(self.write_over(Some(&expected), changes).await?.then_some(saved))
     }
 
     /// A task that is read is in use, so its retention starts again.

@@ -9,6 +9,7 @@ mod opening;
 mod run;
 mod stream_only;
 mod tail;
+mod writer;
 
 use std::{sync::Arc, time::Duration};
 
@@ -37,6 +38,9 @@ use journal::{Journal, Saved};
 
 /// How long a cancel waits for the task's holder, which may be another gateway.
 const CANCEL_TIME: Duration = Duration::from_secs(15);
+
+/// A group's members have as long as a blocking call has, and the group needs a moment more to say what they did.
+const VERDICT_TIME: Duration = Duration::from_millis(500);
 
 /// What an engine is given for one turn.
 pub struct Turn {
@@ -154,7 +158,9 @@ impl Held {
             task.trim_history(history_length);
             Ok(Answer { headers: opened.answer.headers, ..Answer::of_task(task) })
         };
-        tokio::time::timeout(self.limits.timeout, settled).await.map_err(|_| timed_out(self.limits.timeout))?
+        tokio::time::timeout(self.limits.timeout + VERDICT_TIME, settled)
+            .await
+            .map_err(|_| timed_out(self.limits.timeout))?
     }
 
     /// Whether client and agent talk past the gateway, so that it is the agent's to refuse a message.

@@ -5,12 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::StreamExt;
 use tokio::{sync::mpsc, time::timeout};
 
-use super::{
-    Held,
-    holder::Live,
-    journal::{Head, Journal},
-    tail::POLL_GAP,
-};
+use super::{Held, holder::Live, journal::Journal, tail::POLL_GAP, writer::Writer};
 use crate::{
     agent::{Batch, Call, Feed, Item},
     net::Charge,
@@ -20,7 +15,6 @@ use crate::{
     },
     store::Change,
     tasks::{Lease, now},
-    telemetry::log,
     upstream::ended_early,
 };
 
@@ -53,13 +47,7 @@ pub(super) struct Run {
     journal: Journal,
     live: Arc<Live>,
     lease: Option<Arc<Lease>>,
-    /// A new task's lease, until the task is first stored.
-    first_term: Option<Change>,
-    /// The head that the store has, if it has the task.
-    stored: Option<Head>,
-    /// A write failed, so the next must be of the whole task.
-    is_behind: bool,
-    is_lost: bool,
+    writer: Writer,
     journal_bytes: usize,
     memory: Charge,
     relay: Option<Relay>,
@@ -77,21 +65,8 @@ impl Run {
         let (journal, memory) = (held.journal_of(&call), held.memory.open());
         held.holder.enter(journal.key, live.clone());
         let stored = first_term.is_none().then(|| live.state.lock().head.clone());
-        let lease = Some(Arc::new(lease));
-        Self {
-            held,
-            call,
-            journal,
-            live,
-            lease,
-            first_term,
-            stored,
-            is_behind: false,
-            is_lost: false,
-            journal_bytes: 0,
-            memory,
-            relay,
-        }
+        let (writer, lease) = (Writer::new(journal.clone(), stored, first_term), Some(Arc::new(lease)));
+        Self { held, call, journal, live, lease, writer, journal_bytes: 0, memory, relay }
     }
 
     pub async fn drive(mut self, mut feed: Feed) {
@@ -192,7 +167,7 @@ impl Run {
                 Some(Err(error)) => return Ending::Early { error, is_broken: true },
                 None => return Ending::Early { error: said.unwrap_or_else(ended_early), is_broken: false },
             }
-            if self.is_lost {
+            if self.writer.is_lost() {
                 return Ending::Lost;
             }
         }
@@ -246,10 +221,10 @@ impl Run {
             let (old_state, new) = self.fold_in(&mut events, notes, &mut number).await;
             let replica = self.live.state.lock().head.replica;
             let has_new_state = old_state != new.status.state;
-            if has_new_state && !self.is_lost {
+            if has_new_state && !self.writer.is_lost() {
                 self.call.tell_witnesses(&new.ids, &new.status, replica).await;
             }
-            if !self.is_lost {
+            if !self.writer.is_lost() {
                 let (held, live) = (&self.held, &self.live);
                 held.holder
                     .notifier
@@ -257,11 +232,11 @@ impl Run {
                     .await;
             }
         }
-        if self.is_lost {
+        if self.writer.is_lost() {
             return;
         }
         let is_settled = !self.live.state.lock().head.is_running();
-        if is_settled && !self.is_behind {
+        if is_settled && !self.writer.is_behind() {
             self.release().await;
         }
         published.extend(events.into_iter().map(Item::Event));
@@ -308,7 +283,7 @@ impl Run {
             state.next += 1;
             state.head.turn.take_if(|_| is_last);
             let has_notes = notes.map(|notes| state.notes = notes).is_some();
-            if is_last || self.is_behind || self.stored.is_none() {
+            if is_last || self.writer.needs_snapshot() {
                 changes.extend(self.journal.snapshot(&mut state.head, task, &state.notes, state.next));
             } else if has_notes {
                 changes.push(self.journal.notes(&state.notes));
@@ -316,40 +291,8 @@ impl Run {
             let new = StatusUpdate { ids: task.ids.clone(), status: task.status.clone(), ..Default::default() };
             (old_state, new, changes, state.head.clone())
         };
-        self.write(changes, head).await;
+        self.writer.write(changes, head).await;
         (old_state, new)
-    }
-
-    /// A store that is down does not stop the task: clients here are served from memory until it is back.
-    async fn write(&mut self, mut changes: Vec<Change>, head: Head) {
-        let store = self.held.holder.store.clone();
-        let was_behind = std::mem::replace(&mut self.is_behind, true);
-        let written = match &self.stored.clone() {
-            Some(stored) if store.is_shared() && !was_behind => self.journal.write_over(stored, changes).await,
-            // A write that failed may have been applied, so the head is not known and only the lease can say.
-            _ => {
-                if store.is_shared() && was_behind && !self.keeps_lease().await {
-                    return;
-                }
-                changes.splice(..0, self.first_term.take());
-                store.write(changes).await.map(|()| true)
-            }
-        };
-        match written {
-            Ok(true) => (self.stored, self.is_behind) = (Some(head), false),
-            Ok(false) => self.is_lost = true,
-            Err(_) if was_behind => {}
-            Err(cause) => {
-                log::warn("task_not_stored", &[("agent", &self.held.name), ("cause", &Error::from(cause).to_string())])
-            }
-        }
-    }
-
-    async fn keeps_lease(&mut self) -> bool {
-        let Some(lease) = &self.lease else { return false };
-        let renewed = lease.renew().await;
-        self.is_lost = matches!(renewed, Ok(false));
-        matches!(renewed, Ok(true))
     }
 
     async fn release(&mut self) {
@@ -363,7 +306,7 @@ impl Run {
         self.live.state.lock().published = None;
         self.relay = None;
         for _ in 0..SAVE_RETRIES {
-            if !self.is_behind || self.is_lost {
+            if !self.writer.is_behind() || self.writer.is_lost() {
                 break;
             }
             tokio::time::sleep(SAVE_RETRY_GAP).await;
@@ -374,7 +317,7 @@ impl Run {
                     state.head.clone(),
                 )
             };
-            self.write(changes, head).await;
+            self.writer.write(changes, head).await;
         }
         self.release().await;
         self.live.settled.cancel();
