@@ -31,6 +31,7 @@ pub struct Config {
     #[serde(default)]
     pub store: Store,
     #[serde(default)]
+    #[schemars(!default)]
     pub auth: Auth,
     #[serde(default)]
     pub limits: LimitSettings,
