@@ -101,10 +101,15 @@ impl Member {
         let opening = async move {
             let get = (request.operation == Operation::Subscribe)
                 .then(|| Request::about(Operation::Get, request.ids.task.clone()));
-            let mut feed = perform(&backend, &origin, request).await?.payload.into_feed();
-            match (feed.next().await, get) {
-                (Some(Err(_)), Some(get)) => Ok(perform(&backend, &origin, get).await?.payload.into_feed()),
-                (first, _) => Ok(futures_util::stream::iter(first).chain(feed).boxed()),
+            let opened = async {
+                let mut feed = perform(&backend, &origin, request).await?.payload.into_feed();
+                let first = feed.next().await.transpose()?;
+                Ok(futures_util::stream::iter(first.map(Ok)).chain(feed).boxed())
+            };
+            match (opened.await, get) {
+                // A task that finished while nobody followed it can no longer be subscribed to.
+                (Err(_), Some(get)) => Ok(perform(&backend, &origin, get).await?.payload.into_feed()),
+                (opened, _) => opened,
             }
         };
         futures_util::stream::once(opening)
