@@ -12,7 +12,8 @@
 //! tasks                            who owns a task and where it lives; held tasks
 //! upstream  auth  server           remote agents; callers; listeners and TLS
 //! agent  limits                    the interface of whatever answers an operation; rates and capacity
-//! store  telemetry                 embedded and Redis behind one interface; metrics, logs and traces
+//! store                            embedded and Redis behind one interface; records and leases
+//! telemetry                        metrics, logs and traces
 //! net                              outgoing connections
 //! config                           the file's types, parsed and checked once
 //! protocol                         the A2A model, dialects, bindings and SSE framing, with no I/O

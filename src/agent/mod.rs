@@ -6,6 +6,7 @@
 mod answer;
 mod call;
 mod pulse;
+mod timeout;
 
 use std::sync::Arc;
 

@@ -16,9 +16,9 @@ use crate::{
     protocol::card::{Front, Signer},
     push::{Destinations, PushLayer, Relay},
     server,
-    store::{self, Location, RedisLocation, Store, StoreError, Topology},
+    store::{self, Location, RedisLocation, Retention, Store, StoreError, Topology},
     tasks::{
-        Ledger, Neighbourhood, Owned, Retention, Rules, Supplied,
+        Ledger, Neighbourhood, Owned, Rules, Supplied,
         held::{Engine, Held, Holder, StreamOnly},
     },
     telemetry::metrics::AgentMetrics,
@@ -326,12 +326,7 @@ impl<'a> Builder<'a> {
         });
 
         let issuers: Vec<_> = agents.iter().filter_map(|agent| agent.issuers.clone()).collect();
-        let taken = self
-            .config
-            .auth
-            .issuers
-            .iter()
-            .filter(|issuer| issuers.iter().all(|names| names.iter().any(|name| issuer.is_called(name))));
+        let taken = self.config.auth.issuers.iter().filter(|issuer| issuer.is_in_each(&issuers));
         let scopes = agents.iter().flat_map(|agent| &agent.scopes).chain(core.own_scopes).map(|scope| scope.0.clone());
         let card_origins =
             agents.iter().filter_map(|agent| Some(agent.card_url.as_ref()?.origin().ascii_serialization()));

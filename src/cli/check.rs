@@ -6,7 +6,14 @@ use futures_util::future::join_all;
 
 use super::print;
 use crate::{
-    admin, agent::Describe, app, auth::Issuer, config::Config, net::BoxError, protocol::Binding, store::StoreError,
+    admin,
+    agent::Describe,
+    app,
+    auth::Issuer,
+    config::{Config, Problem},
+    net::BoxError,
+    protocol::Binding,
+    store::StoreError,
     upstream::Remote,
 };
 
@@ -27,7 +34,7 @@ pub async fn run(path: &Path, connect: bool) -> Result<(), BoxError> {
     let (source, config) = app::load(path)?;
     let parts = app::validate(&config).map_err(|problem| source.locate(&problem))?;
     if parts.tls.as_ref().is_some_and(|tls| tls.expires < jiff::Timestamp::now().as_second()) {
-        return Err(source.locate(&crate::config::Problem::at(&["server", "tls", "cert"], "it has expired")).into());
+        return Err(source.locate(&Problem::at(&["server", "tls", "cert"], "it has expired")).into());
     }
     if connect {
         let (issuers, agents, store) = tokio::join!(

@@ -63,6 +63,11 @@ impl Issuer {
         self.name.as_deref() == Some(name) || self.issuer.as_deref() == Some(name)
     }
 
+    /// Whether every one of `lists` names it.
+    pub fn is_in_each(&self, lists: &[Vec<String>]) -> bool {
+        lists.iter().all(|names| names.iter().any(|name| self.is_called(name)))
+    }
+
     pub fn key_sources(&self) -> usize {
         let sources = [self.jwks_url.is_some(), self.jwks_file.is_some(), self.public_key_file.is_some()];
         sources.into_iter().filter(|set| *set).count() + usize::from(self.secret.is_some())

@@ -12,7 +12,6 @@ use crate::{
         Error, Operation, Reason, fold,
         model::{Event, Id, Ids, Request, State, Status},
     },
-    upstream::{broke_off, timed_out},
 };
 
 pub const CANCEL_TIME: Duration = Duration::from_secs(5);
@@ -64,7 +63,7 @@ impl Member {
             outcome = self.relay(&mut feed, &mut ids) => Some(outcome),
             () = self.stop.cancelled() => None,
             () = self.reports.closed() => return,
-            () = tokio::time::sleep(self.time) => Some(Err(timed_out(self.time))),
+            () = tokio::time::sleep(self.time) => Some(Err(Error::timed_out(self.time))),
         };
         match outcome {
             Some(Ok(status)) => {
@@ -131,7 +130,7 @@ impl Member {
                         (last, is_settled) = (Some(Status::now(State::Completed, None)), true);
                     }
                     Event::Message(message) => {
-                        events.push(Event::status(Ids::default(), Status::now(State::Working, Some(message))))
+                        events.push(Event::status(Ids::default(), Status::working_with(message)))
                     }
                     // A follow-up's stream may open with the task as it was, so only its end says that it has settled.
                     Event::Task(task) => {
@@ -156,8 +155,9 @@ impl Member {
                 break;
             }
         }
-        let status =
-            last.filter(|status| status.state.is_settled()).ok_or_else(|| broke_off("the stream ended early"))?;
+        let status = last
+            .filter(|status| status.state.is_settled())
+            .ok_or_else(|| Error::broke_off("the stream ended early"))?;
         if self.refetches && status.state == State::Completed && ids.task.is_some() {
             let task = perform(&self.backend, &self.origin, Request::about(Operation::Get, ids.task.clone()))
                 .await?

@@ -25,11 +25,8 @@ use crate::{
         json::Json,
         model::{Ids, Role, State, Task, mint_id},
     },
-    store::{Field, Key, Store, Table, digest},
-    tasks::{
-        Retention, decode,
-        held::{Engine, Turn},
-    },
+    store::{Field, Key, Retention, Store, Table, decode, digest},
+    tasks::held::{Engine, Turn},
 };
 use roster::Roster;
 use round::Round;

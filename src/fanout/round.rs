@@ -16,15 +16,15 @@ use crate::{
     config::Strategy,
     net::Charge,
     protocol::{
-        Dialect, Error, Operation,
+        Dialect, Error, Operation, Reason,
         dialect::{Spelling, v1::V1, v03::state_name},
         fold::{self, Fold},
         json::Json,
         model::{ArtifactUpdate, Event, Ids, Message, Request, State, Status, StatusUpdate, Task},
         read::Reader,
     },
-    store::{Change, digest},
-    tasks::{decode, encode, held::Turn},
+    store::{Change, decode, digest, encode},
+    tasks::held::Turn,
     telemetry::metrics::METRICS,
 };
 
@@ -128,7 +128,7 @@ impl Round {
         let seat = &mut self.roster.seats[index];
         (seat.state, seat.question, self.is_changed) = (Some(State::Submitted), None, true);
         let Some(backend) = self.group.member(&seat.name).cloned() else {
-            let error = Error::new(crate::protocol::Reason::AgentNotFound, "It is no longer a member");
+            let error = Error::new(Reason::AgentNotFound, "It is no longer a member");
             return self.take(index, Report::Failed { error, may_have_run: false });
         };
         let stop = self.progress[index].stop.insert(self.turn.stop.child_token()).clone();
@@ -229,7 +229,7 @@ impl Round {
             Event::Artifact(update) if self.strategy() == Strategy::All => self.emit_artifact(index, update),
             Event::Artifact(_) => self.progress[index].held_back.apply(event),
             Event::Status(StatusUpdate { status: Status { message: Some(message), .. }, .. }) => {
-                let status = Status::now(State::Working, Some(self.adopt(index, *message)));
+                let status = Status::working_with(self.adopt(index, *message));
                 self.batch.push(Item::Event(Event::status(self.ids.clone(), status)));
             }
             _ => {}
@@ -250,9 +250,7 @@ impl Round {
             Some(answer) if status.state == State::Completed && !has_artifact => {
                 self.take_event(index, Event::whole_artifact(Ids::default(), answer.into()));
             }
-            Some(message) => {
-                self.take_event(index, Event::status(Ids::default(), Status::now(State::Working, Some(message))))
-            }
+            Some(message) => self.take_event(index, Event::status(Ids::default(), Status::working_with(message))),
             None => {}
         }
         let has_failed = status.state.is_terminal() && status.state != State::Completed;

@@ -10,8 +10,9 @@ use crate::{
     agent::{Origin, Placement},
     net,
     protocol::{Error, Reason, binding::rest::encode_segment},
-    tasks::{Ledger, decode},
-    upstream::{Remote, broke_off, timed_out},
+    store::decode,
+    tasks::Ledger,
+    upstream::Remote,
 };
 
 pub type Download = Response<BoxStream<'static, Result<Bytes, Error>>>;
@@ -27,7 +28,7 @@ const TO_CLIENT: [HeaderName; 7] = [
     header::LAST_MODIFIED,
 ];
 
-fn not_found() -> Error {
+pub fn no_such_file() -> Error {
     Error::new(Reason::NotFound, "There is no such file")
 }
 
@@ -37,7 +38,7 @@ fn only(names: &[HeaderName], headers: &HeaderMap) -> HeaderMap {
 
 impl FileRelay {
     pub async fn download(&self, origin: &Origin, id: &str) -> Result<Download, Error> {
-        let row = self.ledger.store.get(self.key(&origin.caller.id, id), LINK).await?.ok_or_else(not_found)?;
+        let row = self.ledger.store.get(self.key(&origin.caller.id, id), LINK).await?.ok_or_else(no_such_file)?;
         let link: Link = decode(&row)?;
         fetch(&self.remote, origin, Placement::on(link.replica), &link.path, link.filename.as_deref()).await
     }
@@ -51,12 +52,12 @@ pub async fn ui_resource(
     context: &str,
     id: &str,
 ) -> Result<Download, Error> {
-    let placement = ledger.placement_of(&origin.caller.id, context).await?.ok_or_else(not_found)?;
+    let placement = ledger.placement_of(&origin.caller.id, context).await?.ok_or_else(no_such_file)?;
     // An agent might decode these before it routes, and so be led to another conversation.
     if [context, id].iter().any(|segment| segment.contains(['/', '\\'])) {
-        return Err(not_found());
+        return Err(no_such_file());
     }
-    let segment = |text| encode_segment(text).map_err(|_| not_found());
+    let segment = |text| encode_segment(text).map_err(|_| no_such_file());
     let path = format!("/api/v1/conversations/{}/ui-resources/{}", segment(context)?, segment(id)?);
     fetch(remote, origin, placement, &path, None).await
 }
@@ -73,7 +74,7 @@ async fn fetch(
     match head.status {
         StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::NOT_MODIFIED | StatusCode::RANGE_NOT_SATISFIABLE => {
         }
-        StatusCode::NOT_FOUND | StatusCode::GONE => return Err(not_found()),
+        StatusCode::NOT_FOUND | StatusCode::GONE => return Err(no_such_file()),
         status => {
             return Err(Error::new(Reason::AgentUnreachable, format!("The agent answered {status} for the file")));
         }
@@ -83,8 +84,8 @@ async fn fetch(
         let _occupancy = occupancy;
         loop {
             let piece = std::future::poll_fn(|cx| body.poll_piece(cx));
-            let Some(piece) = tokio::time::timeout(idle_time, piece).await.map_err(|_| timed_out(idle_time))? else { break };
-            yield piece.map_err(|error| broke_off(net::describe(&error)))?;
+            let Some(piece) = tokio::time::timeout(idle_time, piece).await.map_err(|_| Error::timed_out(idle_time))? else { break };
+            yield piece.map_err(|error| Error::broke_off(net::describe(&error)))?;
         }
     };
     let mut download = Response::new(pieces.boxed());

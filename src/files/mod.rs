@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub use download::{Download, ui_resource};
+pub use download::{Download, no_such_file, ui_resource};
 
 use crate::{
     agent::{Agent, Batch, Call, Item, Payload, Pending, ReplicaId},
@@ -21,8 +21,8 @@ use crate::{
         read::Flaw,
         stash,
     },
-    store::{Change, Digest, Key, Table, digest},
-    tasks::{Ledger, encode},
+    store::{Change, Digest, Key, Table, digest, encode},
+    tasks::Ledger,
     upstream::Remote,
 };
 

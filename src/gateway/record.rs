@@ -7,7 +7,7 @@ use http::HeaderValue;
 
 use crate::{
     agent::{Caller, Presence},
-    protocol::{Binding, Dialect, Error},
+    protocol::{Binding, Dialect, Error, Reason},
     telemetry::{
         failures::{self, Failure},
         log,
@@ -142,7 +142,7 @@ impl Drop for Record {
             if ending != Ending::AgentError {
                 METRICS.reject(error.reason);
             }
-            if ending == Ending::Failed || error.reason == crate::protocol::Reason::Internal {
+            if ending == Ending::Failed || error.reason == Reason::Internal {
                 self.span.fail(error);
                 self.note_failure(error);
             }

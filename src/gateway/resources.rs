@@ -14,6 +14,7 @@ use crate::{
         read::Reader,
     },
     telemetry::metrics::Activity,
+    upstream::Remote,
 };
 
 impl Gateway {
@@ -28,16 +29,14 @@ impl Gateway {
         let slot = self.admit(exchange, &grant, Some(route)).await?;
         grant.require(Scope::Read)?;
         let origin = exchange.origin(&grant, slot);
-        let not_found = || Error::new(Reason::NotFound, "There is no such file");
-        let has_ui =
-            |remote: &&Arc<crate::upstream::Remote>| remote.settings.agent.is_agentic_star() || route.files.is_some();
+        let has_ui = |remote: &&Arc<Remote>| remote.settings.agent.is_agentic_star() || route.files.is_some();
         let download = match (resource, &route.files, route.remote.as_ref().filter(has_ui)) {
             (Resource::File(id), Some(relay), _) => relay.download(&origin, id).await?,
             (Resource::Ui { context, id }, _, Some(remote)) => {
-                let decode = |segment| decode_segment(segment).map_err(|_| not_found());
+                let decode = |segment| decode_segment(segment).map_err(|_| files::no_such_file());
                 files::ui_resource(remote, &route.ledger, &origin, &decode(context)?, &decode(id)?).await?
             }
-            _ => return Err(not_found()),
+            _ => return Err(files::no_such_file()),
         };
         let length = download.headers().get(http::header::CONTENT_LENGTH);
         exchange.record.length = length.and_then(|length| length.to_str().ok()?.parse().ok());

@@ -38,7 +38,7 @@ pub struct Route {
 impl Route {
     /// Whether a caller may use it at all. No scope stands in for its own.
     pub fn authorize(&self, grant: &Grant) -> Result<(), Error> {
-        if !self.issuers.iter().all(|names| names.iter().any(|name| grant.issuer.config.is_called(name))) {
+        if !grant.issuer.config.is_in_each(&self.issuers) {
             return Err(Error::new(
                 Reason::IssuerNotAllowed,
                 "The agent does not take callers from this token's issuer",

@@ -152,6 +152,14 @@ impl Error {
         Self::new(Reason::InvalidReply, format!("The agent's reply cannot be understood: {why}"))
     }
 
+    pub fn ended_early() -> Self {
+        Self::new(Reason::AgentBrokeOff, "The agent's stream ended before its task had settled")
+    }
+
+    pub fn broke_off(cause: impl std::fmt::Display) -> Self {
+        Self::new(Reason::AgentBrokeOff, "The agent's connection broke off").caused_by(cause)
+    }
+
     pub fn only_method(method: http::Method) -> Self {
         let mut error = Self::new(Reason::HttpMethod, format!("This URL takes only {method}"));
         error.allow = Some(method);

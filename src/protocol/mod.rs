@@ -5,6 +5,7 @@
 
 pub mod binding;
 pub mod card;
+mod case;
 pub mod dialect;
 mod error;
 pub mod fold;

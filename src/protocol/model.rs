@@ -176,6 +176,11 @@ impl Status {
     pub fn time(&self) -> Option<jiff::Timestamp> {
         parse_time(&self.timestamp.as_ref()?.text()?)
     }
+
+    /// What a message becomes in the midst of a task.
+    pub fn working_with(message: Message) -> Self {
+        Self::now(State::Working, Some(message))
+    }
 }
 
 /// A timestamp without a zone is UTC.

@@ -10,8 +10,7 @@ use super::{Hook, Relay, queue::count};
 use crate::{
     net::{self, BoxError, Pool, Protocol},
     protocol::{Dialect, Error, Reason, model::PushConfig},
-    store::{Digest, Key, Table},
-    tasks::Lease,
+    store::{Digest, Key, Lease, Table},
     telemetry::log,
 };
 

@@ -13,8 +13,7 @@ use crate::{
         model::{Id, PushConfig},
         read::Reader,
     },
-    store::{Change, Digest, Key, Table, digest},
-    tasks::{decode, encode},
+    store::{Change, Digest, Key, Table, decode, digest, encode, now},
 };
 
 pub(super) const HOOK: &[u8] = b"hook";
@@ -36,7 +35,7 @@ impl Hook {
     pub(super) fn new(agent: Arc<str>, caller: Digest, dialect: Dialect, config: &PushConfig) -> Self {
         let secret = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
         let config = Json::build(|out| v03::push_config(config, out)).as_str().to_owned();
-        Self { secret, agent, caller, dialect, config, registered: crate::tasks::now() }
+        Self { secret, agent, caller, dialect, config, registered: now() }
     }
 
     pub(super) fn key(&self) -> Key {

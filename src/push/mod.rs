@@ -25,8 +25,8 @@ use crate::{
         json::Out,
         model::{Event, Task},
     },
-    store::{Digest, Store},
-    tasks::{Leases, Retention, held::Notifier},
+    store::{Digest, Leases, Retention, Store},
+    tasks::held::Notifier,
     telemetry::log,
 };
 use queue::Content;

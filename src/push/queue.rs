@@ -13,8 +13,7 @@ use crate::{
         model::{Event, Task},
         read::Reader,
     },
-    store::{Change, Field, Guard, Key},
-    tasks::{decode, encode},
+    store::{Change, Field, Guard, Key, decode, encode},
     telemetry::metrics::METRICS,
 };
 

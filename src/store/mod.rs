@@ -4,8 +4,11 @@
 //! gateway remembers is built from that, so no task or webhook logic is written once for each backend.
 
 mod embedded;
+mod error;
 mod format;
 mod key;
+mod lease;
+mod record;
 mod redis;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -13,7 +16,10 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use error::StoreError;
 pub use key::{Digest, Field, Key, Table, digest};
+pub use lease::{Lease, Leases};
+pub use record::{Retention, decode, encode, now};
 
 /// Where the store is.
 #[derive(Clone, PartialEq)]
@@ -45,20 +51,6 @@ pub async fn open(location: &Location) -> Result<Arc<dyn Store>, StoreError> {
         Location::Embedded { folder, max_size, retention } => embedded::open(folder, *max_size, *retention)?,
         Location::Redis(location) => redis::open(location).await?,
     })
-}
-
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum StoreError {
-    #[error("the store is full: {0}")]
-    Full(String),
-    #[error("the store is unavailable: {0}")]
-    Unavailable(String),
-    /// Another process has it.
-    #[error("the store cannot be used: {0}")]
-    InUse(String),
-    /// Retrying will not help: its format is newer, it evicts keys, or a record is damaged.
-    #[error("the store cannot be used: {0}")]
-    Unusable(String),
 }
 
 /// One row written or removed.

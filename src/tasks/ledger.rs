@@ -7,11 +7,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Retention, decode, encode};
 use crate::{
     agent::{Placement, ReplicaId},
     protocol::model::{Id, State},
-    store::{Change, Digest, Field, Guard, Key, Store, StoreError, Table, digest},
+    store::{Change, Digest, Field, Guard, Key, Retention, Store, StoreError, Table, decode, digest, encode},
 };
 
 /// Tells one agent's claims on a context from another's.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{StreamExt, stream};
 
-use super::{Owned, decode, encode, ledger::TaskRecord};
+use super::{Owned, ledger::TaskRecord};
 use crate::{
     agent::{Agent, Answer, Call, Placement},
     protocol::{
@@ -14,7 +14,7 @@ use crate::{
         model::{Ids, ListQuery, Outcome, Status, Task, TaskPage},
         read::Flaw,
     },
-    store::Digest,
+    store::{Digest, decode, encode},
 };
 
 const DEFAULT_PAGE_SIZE: u32 = 50;

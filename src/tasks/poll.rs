@@ -53,7 +53,7 @@ impl Readings {
     /// The task as it is at the next poll.
     pub async fn next(&mut self) -> Result<Arc<Task>, Error> {
         let reading = self.0.changed().await.ok().and_then(|()| self.0.borrow_and_update().clone());
-        reading.unwrap_or_else(|| Err(crate::upstream::broke_off("the task's poller stopped")))
+        reading.unwrap_or_else(|| Err(Error::broke_off("the task's poller stopped")))
     }
 
     pub async fn first(mut self, is_wanted: impl Fn(&Task) -> bool) -> Result<Arc<Task>, Error> {

@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use super::{
     Ledger,
     ledger::{ContextRecord, Namespace, TaskRecord},
-    now,
 };
 use crate::{
     agent::{ReplicaId, Witness},
@@ -16,7 +15,7 @@ use crate::{
         Error,
         model::{Event, Id, Ids, State, Status, detach},
     },
-    store::{Change, Digest},
+    store::{Change, Digest, now},
     telemetry::{log, metrics::AgentMetrics},
 };
 

@@ -16,7 +16,7 @@ use crate::{
         Dialect, Error, Operation, Reason, fold,
         model::{Event, Task},
     },
-    upstream::{Remote, timed_out},
+    upstream::Remote,
 };
 
 pub struct Supplied {
@@ -77,7 +77,7 @@ impl Supplied {
         let settled =
             self.pollers.watch(&self.remote, get, Until::Settled).first(|task| task.status.state.is_settled());
         let time = self.remote.settings.limits.timeout;
-        let mut task = Arc::unwrap_or_clone(timeout(time, settled).await.map_err(|_| timed_out(time))??);
+        let mut task = Arc::unwrap_or_clone(timeout(time, settled).await.map_err(|_| Error::timed_out(time))??);
         task.trim_history(history_length);
         Ok(Answer { replica, headers, ..Answer::of_task(task) })
     }
@@ -123,7 +123,7 @@ impl Supplied {
             let mut readings = pollers.watch(&remote, get, Until::Settled);
             let mut deadline = Instant::now() + idle_time;
             while !known.status.state.is_settled() {
-                let task = timeout_at(deadline, readings.next()).await.map_err(|_| timed_out(idle_time))??;
+                let task = timeout_at(deadline, readings.next()).await.map_err(|_| Error::timed_out(idle_time))??;
                 let changes = fold::changes(&known, &task);
                 known = task;
                 if !changes.is_empty() {

@@ -7,7 +7,7 @@ use prometheus::{
     core::Collector, proto::MetricFamily,
 };
 
-use crate::protocol::{Dialect, Operation, Reason};
+use crate::protocol::{Dialect, Operation, Reason, dialect::v03::state_name, model::State};
 
 const SECONDS: [f64; 17] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0];
@@ -180,7 +180,7 @@ pub fn dialect_label(dialect: Option<Dialect>) -> &'static str {
 pub struct AgentMetrics {
     pub agent: Arc<str>,
     activities: [OnceLock<Box<ActivitySeries>>; Activity::COUNT],
-    task_outcomes: [OnceLock<IntCounter>; crate::protocol::model::State::ALL.len()],
+    task_outcomes: [OnceLock<IntCounter>; State::ALL.len()],
     pub open_streams: IntGauge,
     pub stream_bytes: IntCounter,
 }
@@ -219,8 +219,8 @@ impl AgentMetrics {
         self.series(activity).first_event.get_or_init(series).observe(seconds);
     }
 
-    pub fn task_settled(&self, state: crate::protocol::model::State) {
-        let labels = [&*self.agent, crate::protocol::dialect::v03::state_name(state)];
+    pub fn task_settled(&self, state: State) {
+        let labels = [&*self.agent, state_name(state)];
         self.task_outcomes[state as usize].get_or_init(|| METRICS.task_outcomes.with_label_values(&labels)).inc();
     }
 }

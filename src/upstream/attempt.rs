@@ -6,7 +6,7 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::Full;
 use tower::retry::budget::Budget;
 
-use super::{Remote, Replica, broke_off, unreachable};
+use super::{Remote, Replica, unreachable};
 use crate::{
     agent::{Origin, Placement, ReplicaId},
     net::{self, Charge, SendError},
@@ -90,7 +90,7 @@ impl Remote {
             return match sent {
                 Ok(response) => Ok((response, occupancy)),
                 Err(cause @ SendError::Connect(_)) => Err(unreachable(cause).unsent()),
-                Err(cause) => Err(broke_off(cause)),
+                Err(cause) => Err(Error::broke_off(cause)),
             };
         }
     }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures_util::Stream;
 use tokio::time::{Instant, Sleep};
 
-use super::{Occupancy, Remote, broke_off, reply::grpc_status};
+use super::{Occupancy, Remote, reply::grpc_status};
 use crate::{
     agent::{Batch, Call, Item},
     config::{DialectSetting, Streams},
@@ -195,7 +195,7 @@ impl AgentFeed {
         }
         // No client notices a stream that ends early, so the gateway has to say so.
         if self.mode == Mode::Translate && !self.is_complete {
-            return Err(super::ended_early());
+            return Err(Error::ended_early());
         }
         Ok(())
     }
@@ -239,7 +239,7 @@ impl Stream for AgentFeed {
                     if let (Framing::Sse(framer), true) = (&mut this.framing, this.mode != Mode::Translate) {
                         batch.extend(framer.finish().map(|unfinished| Item::Raw(unfinished.raw)));
                     }
-                    this.end(Some(broke_off(net::describe(&error))));
+                    this.end(Some(Error::broke_off(net::describe(&error))));
                 }
                 Poll::Ready(None) => {
                     let error = this.finish(&mut batch).err();

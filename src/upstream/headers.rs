@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use super::{Remote, Replica};
 use crate::{
     agent::{Call, Origin},
+    config,
     protocol::{Binding, Dialect},
 };
 
@@ -130,7 +131,7 @@ impl Remote {
         let config = &self.settings.agent;
         let is_secret = |name| {
             config.session_header.as_ref().is_some_and(|session| session.0 == name)
-                || matches!(&config.credential, Some(crate::config::Credential::Header(own, _)) if own == name)
+                || matches!(&config.credential, Some(config::Credential::Header(own, _)) if own == name)
         };
         let host = replica.url.host_str().unwrap_or_default();
         let is_named_by = |value: &HeaderValue| value.to_str().map_or(true, |value| value.contains(host));

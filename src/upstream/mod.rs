@@ -19,7 +19,7 @@ pub use discovery::card_locations;
 pub use replicas::Replica;
 
 use crate::{
-    agent::{Agent, Answer, Call, Origin, Pending, Placement},
+    agent::{Agent, Answer, Call, Origin, Pending, Placement, ReplicaId},
     config::{self, Limits, Problem, Streams},
     limits::Capacity,
     net::{self, Trust},
@@ -82,7 +82,7 @@ impl Remote {
     }
 
     /// Where a new conversation would go now.
-    pub fn next_replica(&self) -> Option<crate::agent::ReplicaId> {
+    pub fn next_replica(&self) -> Option<ReplicaId> {
         self.replicas.choose(Placement::Any, &[]).map(|replica| replica.id)
     }
 
@@ -110,7 +110,7 @@ impl Remote {
         time: std::time::Duration,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        tokio::time::timeout(time, work).await.unwrap_or_else(|_| Err(timed_out(time)))
+        tokio::time::timeout(time, work).await.unwrap_or_else(|_| Err(Error::timed_out(time)))
     }
 
     async fn call(&self, call: Call) -> Result<Answer, Error> {
@@ -186,18 +186,6 @@ fn prepare(call: &Call) -> Result<Prepared, Error> {
     prepared.map_err(Error::unsent)
 }
 
-pub fn timed_out(after: std::time::Duration) -> Error {
-    Error::new(Reason::AgentTimeout, format!("The agent did not answer within {}", humantime::format_duration(after)))
-}
-
 fn unreachable(cause: impl std::fmt::Display) -> Error {
     Error::new(Reason::AgentUnreachable, "The agent cannot be reached").caused_by(cause)
-}
-
-pub fn ended_early() -> Error {
-    Error::new(Reason::AgentBrokeOff, "The agent's stream ended before its task had settled")
-}
-
-pub fn broke_off(cause: impl std::fmt::Display) -> Error {
-    Error::new(Reason::AgentBrokeOff, "The agent's connection broke off").caused_by(cause)
 }

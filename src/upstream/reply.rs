@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use http::{HeaderMap, Response, StatusCode, header, response::Parts};
 use http_body::Body as _;
 
-use super::{Occupancy, Remote, broke_off, feed::AgentFeed, unreachable};
+use super::{Occupancy, Remote, feed::AgentFeed, unreachable};
 use crate::{
     agent::{Answer, Call, Payload},
     config::DialectSetting,
@@ -15,6 +15,7 @@ use crate::{
     protocol::{
         Binding, Dialect, Error, Operation, Reason,
         binding::{self, grpc, json_rpc, rest},
+        fold::Fold,
         json::{Document, Key},
         model::{Event, Outcome},
         stream::EventReader,
@@ -82,7 +83,7 @@ impl Remote {
         let mut buffer = Buffer::new(&self.capacity.memory, declared.ok_or_else(too_large)?);
         let mut received = 0;
         while let Some(chunk) = poll_fn(|cx| body.poll_data(cx)).await {
-            let chunk = chunk.map_err(|error| broke_off(net::describe(&error)))?;
+            let chunk = chunk.map_err(|error| Error::broke_off(net::describe(&error)))?;
             received += chunk.len();
             match waiting {
                 _ if received > limit => return Err(too_large()),
@@ -184,7 +185,7 @@ fn conform(event: &mut Event, call: &Call) {
     match event {
         Event::Task(task) => task.trim_history(call.request().history_length),
         Event::Status(_) | Event::Artifact(_) if !call.operation().streams() => {
-            let mut task = crate::protocol::fold::Fold::default();
+            let mut task = Fold::default();
             task.apply(event.clone());
             *event = Event::Task(task.into_task());
         }
@@ -209,7 +210,7 @@ fn credential_refused(cause: impl std::fmt::Display) -> Error {
 
 /// The error that a gRPC call ended with, if any.
 pub(super) fn grpc_status(headers: &HeaderMap, forwards_token: bool) -> Result<(), Error> {
-    let code = grpc::status_code(headers).ok_or_else(|| broke_off("the call ended without a gRPC status"))?;
+    let code = grpc::status_code(headers).ok_or_else(|| Error::broke_off("the call ended without a gRPC status"))?;
     if code == 0 {
         return Ok(());
     }

@@ -5,6 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::protocol::case::snake_case;
+
 pub type Members = IndexMap<String, Box<RawValue>>;
 
 pub fn parse<T: DeserializeOwned>(raw: &RawValue) -> Option<T> {
@@ -133,7 +135,7 @@ impl Object {
     /// Adds a field, unless it is `None`.
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
         if let Some(value) = to_raw_value(&value).ok().filter(|value| value.get() != "null") {
-            self.members.insert(if self.snake_case { snake_case(name) } else { name.to_owned() }, value);
+            self.members.insert(if self.snake_case { snake_case(name).collect() } else { name.to_owned() }, value);
         }
         self
     }
@@ -153,9 +155,4 @@ impl Object {
 /// The text of values whose keys are all strings, which serde_json cannot fail to write.
 pub fn json_text(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
-}
-
-fn snake_case(name: &str) -> String {
-    let underscored = |letter: char| letter.is_ascii_uppercase().then_some('_').into_iter();
-    name.chars().flat_map(|letter| underscored(letter).chain([letter.to_ascii_lowercase()])).collect()
 }

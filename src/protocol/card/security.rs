@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 
 use super::Front;
 use super::object::Object;
-use crate::protocol::Dialect;
+use crate::protocol::{Dialect, Scope};
 
-const ALL_OPERATIONS: &str = "a2a:all";
 const MUTUAL_TLS: &str = "mutualTls";
 
 /// Adds the security schemes and requirements to a card.
@@ -32,7 +31,7 @@ pub fn with_security(card: Object, dialect: Dialect, front: &Front) -> Object {
     }
 
     // Any one way to a token will do; a certificate is needed beside each.
-    let scopes: Vec<_> = std::iter::once(ALL_OPERATIONS).chain(front.scopes.iter().map(String::as_str)).collect();
+    let scopes: Vec<_> = std::iter::once(Scope::All.name()).chain(front.scopes.iter().map(String::as_str)).collect();
     let requirements = |token: Value, certificate: Value| -> Vec<Value> {
         let certificate = front.mutual_tls.then_some((MUTUAL_TLS, certificate));
         let beside_certificate = |name| [(name, token.clone())].into_iter().chain(certificate.clone()).collect();

@@ -163,7 +163,7 @@ impl StreamRules {
         };
         match event {
             Event::Task(task) => fold::unfold(task).into_iter().for_each(|event| self.apply(event, emit)),
-            Event::Message(message) => emit(&Event::status(ids.clone(), Status::now(State::Working, Some(message)))),
+            Event::Message(message) => emit(&Event::status(ids.clone(), Status::working_with(message))),
             Event::Artifact(ref mut update) => {
                 self.artifacts.take_if(|seen| seen.len() > Self::MAX_TRACKED_ARTIFACTS);
                 if let Some(seen) = self.artifacts.as_mut().filter(|seen| !seen.contains(&update.artifact.id)) {

@@ -3,6 +3,7 @@
 use super::scalar;
 use super::schema::{Field, Fields, Kind, Label, value};
 use super::wire::{Reader, Record, Refusal, WRONG_TYPE};
+use crate::protocol::json::Out;
 
 /// The first level that is refused, as in serde_json, so that all that is written can be read back.
 const DEPTH_LIMIT: usize = 128;
@@ -29,12 +30,12 @@ struct Decoder<'w, 'o> {
 impl<'w> Decoder<'w, '_> {
     fn single(&mut self, kind: Kind, record: Record<'w>) -> Result<(), Refusal> {
         match kind {
-            Kind::Text => scalar::write_string(record.text()?, self.out)?,
+            Kind::Text => Out(self.out).string(record.text()?),
             Kind::Bytes => scalar::write_base64(record.bytes()?, self.out)?,
-            Kind::Bool => scalar::write_bool(record.varint()? != 0, self.out),
-            Kind::Int32 => scalar::write_integer(record.varint()? as i32, self.out),
+            Kind::Bool => Out(self.out).boolean(record.varint()? != 0),
+            Kind::Int32 => Out(self.out).number(record.varint()? as i32),
             Kind::Enum(names) => match names.get(record.varint()? as u32 as usize) {
-                Some(name) => scalar::write_quoted(name, self.out),
+                Some(name) => Out(self.out).word(name),
                 None => self.single(Kind::Int32, record)?,
             },
             Kind::Timestamp => {
@@ -74,7 +75,7 @@ impl<'w> Decoder<'w, '_> {
         if field.label == Label::Plain && is_default(field.kind, record) {
             return Ok(());
         }
-        scalar::write_quoted(field.name, self.out);
+        Out(self.out).word(field.name);
         self.out.push(b':');
         match (field.label, field.kind) {
             (Label::Repeated, kind) => self.list(kind, field.number, rest)?,
@@ -102,7 +103,7 @@ impl<'w> Decoder<'w, '_> {
             let [key, item] = Reader(entry.bytes()?).pair()?.map(|half| half.unwrap_or(Record::EMPTY));
             let key = key.text()?;
             self.keys.push(key);
-            scalar::write_string(key, self.out)?;
+            Out(self.out).string(key);
             self.out.push(b':');
             self.single(kind, item)?;
             self.out.push(b',');

@@ -7,10 +7,9 @@ use base64::Engine;
 use base64::engine::Simd;
 use base64::engine::general_purpose::PAD_INDIFFERENT;
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
 
 use super::wire::Refusal;
+use crate::protocol::{json::Out, model::parse_time};
 
 /// Up to here a double holds every integer.
 pub const MAX_EXACT_INTEGER: u64 = 1 << 53;
@@ -24,35 +23,11 @@ const NANOS_PER_SECOND: i32 = 1_000_000_000;
 static STANDARD: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD_INDIFFERENT));
 static URL_SAFE: LazyLock<Simd> = LazyLock::new(|| Simd::url_safe(PAD_INDIFFERENT));
 
-/// Writes text that needs no escapes.
-pub fn write_quoted(text: &str, out: &mut Vec<u8>) {
-    out.push(b'"');
-    out.extend_from_slice(text.as_bytes());
-    out.push(b'"');
-}
-
-pub fn write_string(text: &str, out: &mut Vec<u8>) -> Result<(), Refusal> {
-    // With no early exit the check is vectorised, which serde_json's is not.
-    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        return serde_json::to_writer(out, text).or(Err(UNWRITABLE));
-    }
-    write_quoted(text, out);
-    Ok(())
-}
-
-pub fn write_bool(value: bool, out: &mut Vec<u8>) {
-    out.extend_from_slice(if value { b"true" } else { b"false" });
-}
-
-pub fn write_integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-}
-
 pub fn write_double(value: f64, out: &mut Vec<u8>) -> Result<(), Refusal> {
     let whole = value as i64;
     // Comparing the bits keeps the sign of -0.0.
     if (whole as f64).to_bits() == value.to_bits() && whole.unsigned_abs() <= MAX_EXACT_INTEGER {
-        write_integer(whole, out);
+        Out(out).number(whole);
         Ok(())
     } else if value.is_finite() {
         serde_json::to_writer(out, &value).or(Err(UNWRITABLE))
@@ -100,8 +75,7 @@ pub fn write_timestamp(seconds: i64, nanos: i32, out: &mut Vec<u8>) -> Result<()
 
 /// Seconds and nanoseconds since 1970. A time with no zone is in UTC.
 pub fn read_timestamp(text: &str) -> Result<(i64, i64), Refusal> {
-    let time = text.parse::<Timestamp>().or_else(|_| Offset::UTC.to_timestamp(text.parse::<DateTime>()?));
-    let time = time.or(Err(BAD_TIMESTAMP))?;
+    let time = parse_time(text).ok_or(BAD_TIMESTAMP)?;
     // Before 1970 jiff counts the fraction backwards, and protobuf forwards.
     let seconds = time.as_second() - i64::from(time.subsec_nanosecond() < 0);
     let nanos = time.subsec_nanosecond().rem_euclid(NANOS_PER_SECOND);

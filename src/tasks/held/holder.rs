@@ -20,8 +20,7 @@ use crate::{
         fold::Fold,
         model::{Event, Id, Request, Task},
     },
-    store::{Digest, Key, Store},
-    tasks::{Leases, Retention, decode},
+    store::{Digest, Key, Leases, Retention, Store, decode},
     telemetry::{log, metrics::METRICS},
 };
 

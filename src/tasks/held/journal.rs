@@ -15,8 +15,7 @@ use crate::{
         model::{Event, Id, Task},
         read::Reader,
     },
-    store::{Change, Field, Guard, Key, Store, StoreError},
-    tasks::{Retention, decode, encode, now},
+    store::{Change, Field, Guard, Key, Retention, Store, StoreError, decode, encode, now},
 };
 
 const HEAD: &[u8] = b"head";

@@ -27,12 +27,11 @@ use crate::{
     config::Limits,
     net::Budget,
     protocol::{
-        Error, Operation, Reason,
+        Dialect, Error, Operation, Reason,
         json::Json,
         model::{Event, Ids, State, Status, StatusUpdate, Task},
     },
     store::{Digest, Key, Table},
-    upstream::{broke_off, timed_out},
 };
 use journal::{Journal, Saved};
 
@@ -153,19 +152,19 @@ impl Held {
             }
             let mut task = live.saved().task;
             if waits && !task.status.state.is_settled() {
-                return Err(broke_off("another gateway has taken the task over"));
+                return Err(Error::broke_off("another gateway has taken the task over"));
             }
             task.trim_history(history_length);
             Ok(Answer { headers: opened.answer.headers, ..Answer::of_task(task) })
         };
         tokio::time::timeout(self.limits.timeout + VERDICT_TIME, settled)
             .await
-            .map_err(|_| timed_out(self.limits.timeout))?
+            .map_err(|_| Error::timed_out(self.limits.timeout))?
     }
 
     /// Whether client and agent talk past the gateway, so that it is the agent's to refuse a message.
     fn is_agents_own(&self, call: &Call) -> bool {
-        call.is_direct() && call.profile.wire.dialect == crate::protocol::Dialect::Intugle
+        call.is_direct() && call.profile.wire.dialect == Dialect::Intugle
     }
 
     async fn subscribe(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
@@ -212,7 +211,7 @@ impl Held {
             }
             if saved.task.status.state == State::Canceled { Ok(saved.task) } else { Err(not_cancelable()) }
         };
-        tokio::time::timeout(CANCEL_TIME, cancel).await.map_err(|_| timed_out(CANCEL_TIME))?
+        tokio::time::timeout(CANCEL_TIME, cancel).await.map_err(|_| Error::timed_out(CANCEL_TIME))?
     }
 
     /// Tells the running turn's holder to stop, and waits until it has.

@@ -13,14 +13,13 @@ use super::{
     run::{Relay, Run},
 };
 use crate::{
-    agent::{Answer, Batch, Call, Feed, Item, Payload, Placement},
+    agent::{Answer, Batch, Call, Feed, Item, Payload, Placement, ReplicaId},
     protocol::{
         Error, Operation, Reason,
         fold::{self, Fold},
         model::{Event, Id, Message, State, Status, StatusUpdate, Task, detach},
     },
-    tasks::{Lease, encode, now},
-    upstream::{ended_early, timed_out},
+    store::{Lease, encode, now},
 };
 
 pub(super) struct Opened {
@@ -97,7 +96,7 @@ impl Held {
         let first = self.first_events(&mut feed, client);
         let mut first = tokio::time::timeout(self.limits.task_time, first)
             .await
-            .map_err(|_| timed_out(self.limits.task_time))??;
+            .map_err(|_| Error::timed_out(self.limits.task_time))??;
 
         let id = normalise(&mut first, &call, reopened.as_ref().map(|task| &task.now.task))?;
         let continued = reopened.take_if(|task| task.now.task.ids.task.as_ref() == Some(&id));
@@ -131,7 +130,7 @@ impl Held {
             let Some(batch) = feed.next().await.transpose()? else {
                 // The agent's stream ended in good order, so a client who has its bytes has all of it.
                 client.relay = None;
-                return Err(ended_early());
+                return Err(Error::ended_early());
             };
             if batch.iter().any(|item| item.event().is_some()) {
                 return Ok(batch);
@@ -230,7 +229,7 @@ fn normalise(first: &mut Batch, call: &Call, earlier: Option<&Task>) -> Result<I
     let is_seen = matches!(first[place], Item::Seen(_));
     let event = match first.remove(place).into_event() {
         Some(Event::Message(message)) => Event::Task(fold::task_of(message)),
-        event => event.ok_or_else(ended_early)?,
+        event => event.ok_or_else(Error::ended_early)?,
     };
     let id = event.ids().0.map(detach).ok_or_else(|| Error::invalid_reply("its task has no id"))?;
     let mut events = match (event, earlier.is_some_and(|earlier| earlier.ids.task.as_ref() == Some(&id))) {
@@ -262,7 +261,7 @@ struct FirstClient {
 
 impl FirstClient {
     /// Answers at once with a stream that the agent's own bytes will be put into, at the client's pace.
-    fn start_relay(&mut self, headers: http::HeaderMap, replica: Option<crate::agent::ReplicaId>) {
+    fn start_relay(&mut self, headers: http::HeaderMap, replica: Option<ReplicaId>) {
         let (relay, mut batches) = mpsc::channel(1);
         let payload =
             Payload::Stream { feed: stream::poll_fn(move |cx| batches.poll_recv(cx)).boxed(), verbatim: true };

@@ -11,11 +11,10 @@ use crate::{
     net::Charge,
     protocol::{
         Error, Reason, fold,
+        json::Json,
         model::{Event, State, Status, StatusUpdate},
     },
-    store::Change,
-    tasks::{Lease, now},
-    upstream::ended_early,
+    store::{Change, Lease, now},
 };
 
 /// Replaced statuses and artifacts stay in the journal, so it may be this many times the task's own limit.
@@ -165,7 +164,7 @@ impl Run {
                     self.commit(batch).await;
                 }
                 Some(Err(error)) => return Ending::Early { error, is_broken: true },
-                None => return Ending::Early { error: said.unwrap_or_else(ended_early), is_broken: false },
+                None => return Ending::Early { error: said.unwrap_or_else(Error::ended_early), is_broken: false },
             }
             if self.writer.is_lost() {
                 return Ending::Lost;
@@ -174,7 +173,7 @@ impl Run {
         Ending::Settled
     }
 
-    async fn settle(&mut self, status: Status, metadata: Option<crate::protocol::json::Json>) {
+    async fn settle(&mut self, status: Status, metadata: Option<Json>) {
         if self.live.settled.is_cancelled() {
             return;
         }
@@ -325,7 +324,7 @@ impl Run {
 }
 
 /// What a stopped engine last says of its task.
-async fn last_metadata(feed: &mut Feed) -> Option<crate::protocol::json::Json> {
+async fn last_metadata(feed: &mut Feed) -> Option<Json> {
     while let Some(Ok(batch)) = feed.next().await {
         for event in batch.into_iter().filter_map(Item::into_event) {
             if let Event::Status(update) = event

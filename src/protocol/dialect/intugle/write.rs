@@ -48,7 +48,7 @@ impl EventWriter {
                 self.status(&StatusUpdate { status: Status::now(State::Completed, None), ..Default::default() }, out);
             }
             Event::Message(message) => {
-                let status = Status::now(State::Working, Some(message));
+                let status = Status::working_with(message);
                 self.status(&StatusUpdate { status, ..StatusUpdate::default() }, out);
             }
             Event::Task(task) => {

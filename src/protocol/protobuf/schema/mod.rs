@@ -3,6 +3,8 @@
 mod card;
 mod task;
 
+use crate::protocol::case::snake_case;
+
 /// A message that the A2A service takes or returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message {
@@ -98,8 +100,7 @@ impl Field {
 
     /// Whether `key` is the field's snake_case name, which ProtoJSON accepts too.
     pub fn has_proto_name(&self, key: &str) -> bool {
-        let underscored = |letter: u8| letter.is_ascii_uppercase().then_some(b'_').into_iter();
-        self.name.bytes().flat_map(|letter| underscored(letter).chain([letter.to_ascii_lowercase()])).eq(key.bytes())
+        snake_case(self.name).eq(key.chars())
     }
 }
 

@@ -7,8 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{decode, encode, now};
-use crate::store::{Change, Digest, Guard, Key, Store, StoreError, Table};
+use super::{Change, Digest, Guard, Key, Store, StoreError, Table, decode, encode, now};
 
 const TERM: Duration = Duration::from_secs(6);
 const RENEWAL_GAP: Duration = Duration::from_secs(2);

@@ -1,0 +1,33 @@
+//! How the store fails, and what a client is told of that.
+
+use std::time::Duration;
+
+use crate::{
+    protocol::{Error, Reason},
+    telemetry::metrics::METRICS,
+};
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    #[error("the store is full: {0}")]
+    Full(String),
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+    /// Another process has it.
+    #[error("the store cannot be used: {0}")]
+    InUse(String),
+    /// Retrying will not help: its format is newer, it evicts keys, or a record is damaged.
+    #[error("the store cannot be used: {0}")]
+    Unusable(String),
+}
+
+impl From<StoreError> for Error {
+    fn from(cause: StoreError) -> Self {
+        METRICS.store_errors.inc();
+        let error = match cause {
+            StoreError::Full(_) => Self::new(Reason::StoreFull, "The gateway's store is full, so it takes no new task"),
+            _ => Self::new(Reason::StoreUnavailable, "The gateway's store is unavailable; try again soon"),
+        };
+        error.caused_by(cause).retry_in(Duration::from_secs(2))
+    }
+}
