@@ -1,10 +1,12 @@
 //! The running process: built from the configuration, reloaded, and shut down.
 
-mod build;
 mod reload;
+mod shared;
 mod shutdown;
 pub mod starter;
+mod state;
 mod upkeep;
+mod wiring;
 
 use std::{
     net::SocketAddr,
@@ -20,7 +22,8 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::{net::TcpListener, signal::unix};
 
-pub use build::{Shared, State, open_store, validate};
+pub use shared::{Shared, open_store};
+pub use state::{State, validate};
 
 use crate::{
     admin::{Admin, Subject},

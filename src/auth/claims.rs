@@ -1,6 +1,6 @@
-//! An issuer's claims: read from a token whose signature holds, and written into a new one.
+//! Reads the claims of a token whose signature holds.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value};
@@ -12,13 +12,13 @@ use crate::{
     protocol::{Error, Reason},
 };
 
-type Claims = Map<String, Value>;
+pub(super) type Claims = Map<String, Value>;
 
 /// With these escaped, the parts of a caller's name can be joined by `|` in only one way.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'|').add(b'%').add(b' ');
 
 /// A claim by its own name, which may have dots in it, or else by a dotted path.
-fn find<'a>(claims: &'a Claims, path: &str) -> Option<&'a Value> {
+pub(super) fn find<'a>(claims: &'a Claims, path: &str) -> Option<&'a Value> {
     let nested = || {
         let mut splits = path.match_indices('.').map(|(dot, _)| (&path[..dot], &path[dot + 1..]));
         splits.find_map(|(outer, inner)| find(claims.get(outer)?.as_object()?, inner))
@@ -87,31 +87,4 @@ fn scopes(config: &config::Issuer, claims: &Claims) -> Vec<Box<str>> {
         }
     }
     scopes
-}
-
-/// A token that this issuer, which must have a secret, accepts.
-pub fn mint(
-    config: &config::Issuer,
-    subject: &str,
-    scopes: &[String],
-    extra: Claims,
-    ttl: Duration,
-) -> Result<String, String> {
-    let secret = config.secret.as_ref().ok_or("the issuer has no secret")?;
-    let now = super::now() as u64;
-    let mut claims: Claims = config.claims.clone().into_iter().collect();
-    claims.extend([("iat".to_owned(), now.into()), ("exp".to_owned(), now.saturating_add(ttl.as_secs()).into())]);
-    claims.extend(config.issuer.clone().map(|issuer| ("iss".to_owned(), issuer.into())));
-    claims.extend(config.audience.as_ref().map(|all| (config.audience_claim().to_owned(), all[0].clone().into())));
-    claims.extend(config.subject_claims().into_iter().map(|claim| (claim.to_owned(), subject.into())));
-    if !scopes.is_empty() {
-        claims.insert(config.scope_claims()[0].to_owned(), scopes.join(" ").into());
-    }
-    claims.extend(extra);
-    if let Some(name) = config.required_claims.iter().find(|name| find(&claims, name).is_none()) {
-        return Err(format!("the issuer requires the claim {name}: add --claim {name}=VALUE"));
-    }
-    let key = jsonwebtoken::EncodingKey::from_secret(secret.expose().as_bytes()).map_err(|error| error.to_string())?;
-    let header = jsonwebtoken::Header::new(config.algorithm.unwrap_or_default());
-    jsonwebtoken::encode(&header, &claims, &key).map_err(|error| error.to_string())
 }

@@ -3,6 +3,7 @@
 mod claims;
 mod key;
 mod key_set;
+mod mint;
 
 use std::{
     sync::Arc,
@@ -14,8 +15,8 @@ use http::{HeaderMap, header::AUTHORIZATION};
 use quick_cache::{Weighter, sync::Cache};
 use serde_json::{Map, Value};
 
-pub use claims::mint;
 pub use key_set::KeySet;
+pub use mint::mint;
 
 use crate::{
     agent::Caller,

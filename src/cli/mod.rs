@@ -77,8 +77,6 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    // Some libraries build their own TLS settings, and take the process's provider for them.
-    let _ = (**crate::net::tls::PROVIDER).clone().install_default();
     let outcome = run(Cli::parse().command);
     log::flush();
     match outcome {

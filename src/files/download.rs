@@ -84,7 +84,8 @@ async fn fetch(
         let _occupancy = occupancy;
         loop {
             let piece = std::future::poll_fn(|cx| body.poll_piece(cx));
-            let Some(piece) = tokio::time::timeout(idle_time, piece).await.map_err(|_| Error::timed_out(idle_time))? else { break };
+            let piece = tokio::time::timeout(idle_time, piece).await.map_err(|_| Error::timed_out(idle_time))?;
+            let Some(piece) = piece else { break };
             yield piece.map_err(|error| Error::broke_off(net::describe(&error)))?;
         }
     };

@@ -1,9 +1,8 @@
-//! Serves cards, and the list of agents.
+//! Serves cards, and the keys that sign them.
 
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use futures_util::future::join_all;
 use http::{HeaderValue, Response, StatusCode, header};
 use parking_lot::Mutex;
 
@@ -13,15 +12,12 @@ use crate::{
     protocol::{
         Dialect, Error, Reason,
         card::{Card, Front},
-        json::{Json, Out},
+        json::Json,
         model::Outcome,
     },
     store::digest,
     telemetry::metrics::Activity,
 };
-
-/// How long the list waits for an agent's first card.
-const LISTING_WAIT: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// The cards as they are served, written once for each profile: signing one is costly.
 #[derive(Default)]
@@ -40,6 +36,12 @@ impl Route {
         cached
             .get_or_insert_with(|| Arc::new(Served { profile, cards: Default::default(), listing: OnceLock::new() }))
             .clone()
+    }
+
+    /// Its entry in the list of agents.
+    pub(super) fn listing(&self, profile: Arc<Profile>) -> String {
+        let served = self.served(profile);
+        served.listing.get_or_init(|| served.profile.card.listing_json(&self.backend.name, &self.front)).clone()
     }
 
     /// What the gateway can do for this agent. It can always stream, by polling if it must.
@@ -111,28 +113,6 @@ impl Gateway {
             header::CACHE_CONTROL,
             HeaderValue::from_static(if is_private { "private, max-age=60" } else { "public, max-age=60" }),
         );
-        Ok(response)
-    }
-
-    pub(super) async fn directory(&self, exchange: &mut Exchange) -> Result<Response<Body>, Error> {
-        exchange.record.activity = Activity::Directory;
-        let grant = self.authenticate(exchange).await?;
-        let _slot = self.admit(exchange, &grant, None).await?;
-        let usable = self.routes.by_name.values().filter(|route| route.authorize(&grant).is_ok());
-        let entries = join_all(usable.map(async |route| {
-            let name = &route.backend.name;
-            match tokio::time::timeout(LISTING_WAIT, route.backend.about.discover()).await {
-                Ok(Ok(profile)) => {
-                    let served = route.served(profile);
-                    served.listing.get_or_init(|| served.profile.card.listing_json(name, &route.front)).clone()
-                }
-                _ => Card::minimal(name, Dialect::V1).listing_json(name, &route.front),
-            }
-        }));
-        let (entries, mut body) = (entries.await, Vec::new());
-        Out(&mut body).object(|out| out.key("agents").array(entries, |out, entry| out.raw(&entry)));
-        let mut response = respond::json(body.into());
-        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
         Ok(response)
     }
 

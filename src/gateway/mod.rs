@@ -3,7 +3,9 @@
 mod call;
 mod cards;
 mod cors;
+mod directory;
 mod exchange;
+mod hooks;
 mod read;
 mod record;
 mod resources;

@@ -13,7 +13,10 @@ use redis::{
 };
 
 use super::Result;
-use crate::store::{RedisLocation, StoreError, Topology};
+use crate::{
+    net::tls::PROVIDER,
+    store::{RedisLocation, StoreError, Topology},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -52,7 +55,7 @@ pub enum Dialer {
 impl Dialer {
     pub fn new(location: &RedisLocation) -> Result<Self> {
         // The library takes the process's provider, and panics if it cannot tell which that is.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let _ = (**PROVIDER).clone().install_default();
         // Only the category: the details may quote a URL.
         Self::build(location).map_err(|error| {
             StoreError::Unusable(format!("a Redis URL or CA certificate is not valid ({})", error.category()))

@@ -9,6 +9,7 @@ mod opening;
 mod run;
 mod stream_only;
 mod tail;
+mod takeover;
 mod writer;
 
 use std::{sync::Arc, time::Duration};

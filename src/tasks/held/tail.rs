@@ -59,65 +59,65 @@ impl Held {
         try_stream! {
             let journal = self.journal_of(&call);
             loop {
-            'in_order: loop {
-                // What the store must supply: the batches up to one that has been received, or as many as it has.
-                let received = match &mut published {
-                    Some(receiver) => match receiver.recv().await {
-                        Ok((None, comments)) => {
-                            yield Arc::unwrap_or_clone(comments);
-                            continue;
+                'in_order: loop {
+                    // What the store must supply: the batches up to one that has been received, or as many as it has.
+                    let received = match &mut published {
+                        Some(receiver) => match receiver.recv().await {
+                            Ok((None, comments)) => {
+                                yield Arc::unwrap_or_clone(comments);
+                                continue;
+                            }
+                            Ok((Some(number), _)) if number < next => continue,
+                            Ok((Some(number), batch)) => Some((number, batch)),
+                            Err(RecvError::Lagged(_)) => continue,
+                            Err(RecvError::Closed) => {
+                                published = None;
+                                continue;
+                            }
+                        },
+                        None => None,
+                    };
+                    let until = received.as_ref().map_or(u64::MAX, |(number, _)| *number);
+                    while next < until {
+                        let head = if received.is_some() { None } else { journal.head().await? };
+                        let stored = journal.batches(next).await?;
+                        if stored.is_empty() {
+                            if head.is_none_or(|head| !head.is_running() || head.first > next) {
+                                break 'in_order;
+                            }
+                            if !self.holder.leases.is_held(&journal.key.digest).await? {
+                                self.current(&call).await?;
+                            }
+                            tokio::time::sleep(POLL_GAP).await;
                         }
-                        Ok((Some(number), _)) if number < next => continue,
-                        Ok((Some(number), batch)) => Some((number, batch)),
-                        Err(RecvError::Lagged(_)) => continue,
-                        Err(RecvError::Closed) => {
-                            published = None;
-                            continue;
+                        for events in stored.into_iter().take((until - next).try_into().unwrap_or(usize::MAX)) {
+                            let batch = Item::batch(events);
+                            let is_last = settles(&batch);
+                            next += 1;
+                            yield batch;
+                            if is_last {
+                                return;
+                            }
                         }
-                    },
-                    None => None,
-                };
-                let until = received.as_ref().map_or(u64::MAX, |(number, _)| *number);
-                while next < until {
-                    let head = if received.is_some() { None } else { journal.head().await? };
-                    let stored = journal.batches(next).await?;
-                    if stored.is_empty() {
-                        if head.is_none_or(|head| !head.is_running() || head.first > next) {
-                            break 'in_order;
-                        }
-                        if !self.holder.leases.is_held(&journal.key.digest).await? {
-                            self.current(&call).await?;
-                        }
-                        tokio::time::sleep(POLL_GAP).await;
                     }
-                    for events in stored.into_iter().take((until - next).try_into().unwrap_or(usize::MAX)) {
-                        let batch = Item::batch(events);
+                    if let Some((_, batch)) = received {
                         let is_last = settles(&batch);
                         next += 1;
-                        yield batch;
+                        yield Arc::unwrap_or_clone(batch);
                         if is_last {
                             return;
                         }
                     }
                 }
-                if let Some((_, batch)) = received {
-                    let is_last = settles(&batch);
-                    next += 1;
-                    yield Arc::unwrap_or_clone(batch);
-                    if is_last {
-                        return;
-                    }
+                // Some batches are not to be had, so the client is brought up to date with each artifact whole.
+                let saved = self.current(&call).await?.ok_or_else(Error::task_not_found)?;
+                let is_settled = saved.task.status.state.is_settled();
+                yield Item::batch(fold::unfold(saved.task));
+                if is_settled {
+                    return;
                 }
-            }
-            // Some batches are not to be had, so the client is brought up to date with each artifact whole.
-            let saved = self.current(&call).await?.ok_or_else(Error::task_not_found)?;
-            let is_settled = saved.task.status.state.is_settled();
-            yield Item::batch(fold::unfold(saved.task));
-            if is_settled {
-                return;
-            }
-            next = saved.next;
-            tokio::time::sleep(POLL_GAP).await;
+                next = saved.next;
+                tokio::time::sleep(POLL_GAP).await;
             }
         }
     }

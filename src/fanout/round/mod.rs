@@ -1,4 +1,6 @@
-//! One turn of a group's task: which members are called, how their events are merged, and when it is over.
+//! One turn of a group's task: which members are called, and when it is over.
+
+mod merge;
 
 use std::sync::Arc;
 
@@ -17,20 +19,16 @@ use crate::{
     net::Charge,
     protocol::{
         Dialect, Error, Operation, Reason,
-        dialect::{Spelling, v1::V1, v03::state_name},
-        fold::{self, Fold},
+        fold::Fold,
         json::Json,
-        model::{ArtifactUpdate, Event, Ids, Message, Request, State, Status, StatusUpdate, Task},
+        model::{Event, Ids, Request, State, Status, StatusUpdate, Task},
         read::Reader,
     },
-    store::{Change, decode, digest, encode},
+    store::{Change, decode, encode},
     tasks::held::Turn,
-    telemetry::metrics::METRICS,
 };
 
 const REPORTS_AT_ONCE: usize = 64;
-/// How much of a member's reason for failing is kept in the task's metadata.
-const MAX_ERROR_BYTES: usize = 500;
 
 /// What a turn knows of a member beyond its seat.
 struct Progress {
@@ -185,96 +183,6 @@ impl Round {
         self.batch.push(Item::Notes(encode(&self.roster).into()));
     }
 
-    fn take(&mut self, index: usize, report: Report) {
-        if !self.roster.seats[index].is_running() {
-            return;
-        }
-        match report {
-            Report::Progress(ids, events) => {
-                self.learn_ids(index, ids);
-                events.into_iter().for_each(|event| self.take_event(index, event));
-                let (size, limit) = (self.progress[index].held_back.size(), self.group.limits.task_size);
-                let fits = if size > limit {
-                    Err(fold::too_large(limit))
-                } else {
-                    self.progress[index].memory.resize(size).map_err(Error::from)
-                };
-                if let Err(error) = fits {
-                    self.progress[index].stop.iter().for_each(CancellationToken::cancel);
-                    self.take(index, Report::Failed { error, may_have_run: true });
-                }
-            }
-            Report::Settled(status) => self.take_last_status(index, status),
-            Report::Failed { error, may_have_run } => {
-                self.roster.seats[index].may_have_run = may_have_run;
-                self.end(index, State::Failed, Some(&error.message));
-            }
-            Report::Stopped => self.end(index, State::Canceled, None),
-        }
-    }
-
-    fn learn_ids(&mut self, index: usize, ids: Ids) {
-        let seat = &mut self.roster.seats[index];
-        if let Some(context) = ids.context.filter(|_| seat.state == Some(State::Submitted)) {
-            let (key, field) = (self.group.contexts_of(&self.turn.call, &self.ids), digest(&[seat.name.as_bytes()]));
-            self.new_contexts.push(Change::put(key, &field, encode(&context), self.group.retention.lifetime()));
-            seat.context = Some(context);
-        }
-        self.is_changed |= seat.task != ids.task || seat.state != Some(State::Working);
-        (seat.task, seat.state) = (ids.task, Some(State::Working));
-    }
-
-    fn take_event(&mut self, index: usize, event: Event) {
-        match event {
-            Event::Artifact(update) if self.strategy() == Strategy::All => self.emit_artifact(index, update),
-            Event::Artifact(_) => self.progress[index].held_back.apply(event),
-            Event::Status(StatusUpdate { status: Status { message: Some(message), .. }, .. }) => {
-                let status = Status::working_with(self.adopt(index, *message));
-                self.batch.push(Item::Event(Event::status(self.ids.clone(), status)));
-            }
-            _ => {}
-        }
-    }
-
-    fn take_last_status(&mut self, index: usize, status: Status) {
-        let progress = &self.progress[index];
-        let has_artifact = progress.has_artifact || !progress.held_back.task().artifacts.is_empty();
-        let said = status.message.as_ref().map(|message| message.text()).filter(|text| !text.is_empty());
-        match status.message.map(|message| *message) {
-            Some(question) if status.state.is_interrupted() => {
-                let question = self.adopt(index, question);
-                self.roster.seats[index].question =
-                    Some(Json::build(|out| V1::message(&question, out)).as_str().to_owned());
-            }
-            // Then the message is all that it has to show.
-            Some(answer) if status.state == State::Completed && !has_artifact => {
-                self.take_event(index, Event::whole_artifact(Ids::default(), answer.into()));
-            }
-            Some(message) => self.take_event(index, Event::status(Ids::default(), Status::working_with(message))),
-            None => {}
-        }
-        let has_failed = status.state.is_terminal() && status.state != State::Completed;
-        self.end(index, status.state, said.as_deref().filter(|_| has_failed));
-        if status.state == State::Completed && self.strategy() != Strategy::All && !self.turn.stop.is_cancelled() {
-            self.crown(index);
-        }
-    }
-
-    fn end(&mut self, index: usize, state: State, error: Option<&str>) {
-        let seat = &mut self.roster.seats[index];
-        (seat.state, self.is_changed) = (Some(state), true);
-        seat.error = error.map(|error| error[..error.floor_char_boundary(MAX_ERROR_BYTES)].to_owned());
-        METRICS.fanout_members.with_label_values(&[&*self.group.name, state_name(state), &*seat.name]).inc();
-    }
-
-    /// Releases the winner's artifacts, and cancels the others without waiting for them.
-    fn crown(&mut self, winner: usize) {
-        for artifact in std::mem::take(&mut self.progress[winner].held_back).into_task().artifacts {
-            self.emit_artifact(winner, ArtifactUpdate { artifact, last_chunk: true, ..ArtifactUpdate::default() });
-        }
-        self.cancel_open_seats();
-    }
-
     fn cancel_open_seats(&mut self) {
         for index in 0..self.roster.seats.len() {
             let seat = &self.roster.seats[index];
@@ -287,29 +195,6 @@ impl Round {
                 self.end(index, State::Canceled, None);
             }
         }
-    }
-
-    fn emit_artifact(&mut self, index: usize, mut update: ArtifactUpdate) {
-        let artifact = &mut update.artifact;
-        artifact.id = format!("{}:{}", self.roster.seats[index].name, artifact.id).into();
-        artifact.metadata = self.signed(index, artifact.metadata.take());
-        self.progress[index].has_artifact = true;
-        self.batch.push(Item::Event(Event::Artifact(ArtifactUpdate { ids: self.ids.clone(), ..update })));
-    }
-
-    /// A member's message as one of the group's task.
-    fn adopt(&self, index: usize, message: Message) -> Message {
-        let id = message.id.as_ref().map(|id| format!("{}:{id}", self.roster.seats[index].name).into());
-        let (task_id, context_id, metadata) =
-            (self.ids.task.clone(), self.ids.context.clone(), self.signed(index, message.metadata.clone()));
-        Message { id, task_id, context_id, metadata, reference_task_ids: Vec::new(), ..message }
-    }
-
-    fn signed(&self, index: usize, metadata: Option<Json>) -> Option<Json> {
-        let member = Json::build(|out| {
-            out.object(|out| out.key("fanOut").object(|out| out.key("member").word(&self.roster.seats[index].name)))
-        });
-        fold::merge(metadata, Some(member))
     }
 
     /// The task's last status for this turn, once no member is left to wait for or to try.
