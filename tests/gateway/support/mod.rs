@@ -7,8 +7,6 @@
 //! assert_eq!((outcome.state.as_str(), outcome.text().as_str()), ("completed", "hi"));
 //! ```
 
-#![allow(dead_code, unused_imports, reason = "a toolbox: no test needs all of it")]
-
 mod agents;
 mod bindings;
 mod client;
@@ -28,7 +26,7 @@ use std::time::{Duration, Instant};
 
 pub use a2a_gateway::demo::samples::Sample;
 pub use agents::{ClosedPort, SAMPLE_TOKEN, SampleAgent};
-pub use bindings::{Binding, Exchange};
+pub use bindings::Binding;
 pub use client::{Answer, Client, Request, Stream};
 pub use gateway::{BINARY, Gateway, Setup, Signal};
 pub use mock::{Mock, Seen};
