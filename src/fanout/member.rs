@@ -182,6 +182,8 @@ impl Member {
         };
         let _ = timeout(NAMING_TIME, naming).await;
         cancel(&self.backend, &self.origin, ids.task).await;
+        // A cancelled task's stream ends, and its connection then serves the next call.
+        tokio::spawn(timeout(DRAIN_TIME, feed.count()));
     }
 }
 

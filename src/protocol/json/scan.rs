@@ -138,17 +138,32 @@ impl Scanner<'_> {
 #[inline(always)]
 fn skip(bytes: &[u8], at: usize, depth: u32) -> Scanned {
     match byte(bytes, at) {
+        b'{' => skip_container::<true>(bytes, at, depth + 1),
+        b'[' => skip_container::<false>(bytes, at, depth + 1),
+        _ => scalar(bytes, at),
+    }
+}
+
+#[inline(always)]
+fn scalar(bytes: &[u8], at: usize) -> Scanned {
+    match byte(bytes, at) {
         b'"' => string(bytes, at),
         b'0'..=b'9' => number(bytes, at),
         b'-' => number(bytes, at + 1),
-        b'{' => skip_container::<true>(bytes, at, depth + 1),
-        b'[' => skip_container::<false>(bytes, at, depth + 1),
         b't' => word(bytes, at, b"true"),
         b'f' => word(bytes, at, b"false"),
         b'n' => word(bytes, at, b"null"),
         _ => Err(Malformed::Syntax(at)),
     }
 }
+
+/// Where an item's value starts: after its key, if it has one.
+#[inline(always)]
+fn item_start<const IS_OBJECT: bool>(bytes: &[u8], at: usize) -> Scanned {
+    if IS_OBJECT { Ok(member_key(bytes, at)?.1) } else { Ok(at) }
+}
+
+const WINDOW: usize = 64;
 
 fn skip_container<const IS_OBJECT: bool>(bytes: &[u8], start: usize, depth: u32) -> Scanned {
     if depth > MAX_DEPTH {
@@ -160,10 +175,13 @@ fn skip_container<const IS_OBJECT: bool>(bytes: &[u8], start: usize, depth: u32)
         return Ok(at + 1);
     }
     loop {
-        if IS_OBJECT {
-            at = member_key(bytes, at)?.1;
-        }
-        at = skip(bytes, at, depth)?;
+        // The same steps, first on a window of known length, where the compiler drops most checks of a byte's place.
+        let window = bytes.get(at..).and_then(<[u8]>::first_chunk::<WINDOW>);
+        let length = window.and_then(|window| scalar(window, item_start::<IS_OBJECT>(window, 0).ok()?).ok());
+        at = match length.filter(|length| *length < WINDOW) {
+            Some(length) => at + length,
+            None => skip(bytes, item_start::<IS_OBJECT>(bytes, at)?, depth)?,
+        };
         if byte(bytes, at) != b',' {
             at = space(bytes, at);
             match byte(bytes, at) {
