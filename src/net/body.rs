@@ -55,11 +55,6 @@ impl Body {
         Poll::Ready(Some(Ok(if joined.is_empty() { first } else { joined.freeze() })))
     }
 
-    /// Whether the last piece was the end, and a clean one.
-    pub fn has_ended(&self) -> bool {
-        matches!(self.ending, Some(None))
-    }
-
     pub fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Bytes>>> {
         loop {
             if let Some(ending) = &mut self.ending {

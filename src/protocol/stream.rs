@@ -113,6 +113,11 @@ impl EventWriter {
         }
     }
 
+    /// About how many bytes it keeps of earlier events.
+    pub fn size(&self) -> usize {
+        if let Rules::Intugle(writer) = &self.rules { writer.size() } else { 0 }
+    }
+
     /// Writes whole comment lines. gRPC has none.
     pub fn comment(&self, lines: &[u8], out: &mut Vec<u8>) {
         if self.envelope.wire.binding != Binding::Grpc {

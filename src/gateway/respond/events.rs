@@ -12,6 +12,8 @@ use tokio::time::{Instant, Sleep};
 use super::body::Piece;
 use crate::{
     agent::{BEAT, Batch, Feed, Item, Payload},
+    gateway::Route,
+    net::Charge,
     protocol::{
         Binding, Error,
         binding::{Envelope, grpc},
@@ -25,6 +27,7 @@ pub struct Events {
     feed: Option<Feed>,
     first: Option<Batch>,
     writer: EventWriter,
+    memory: Charge,
     is_grpc: bool,
     /// Nothing of the gateway's own may be put between the agent's bytes.
     verbatim: bool,
@@ -34,11 +37,12 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(payload: Payload, first: Option<Batch>, envelope: Envelope, max_size: usize) -> Self {
+    pub fn new(payload: Payload, first: Option<Batch>, envelope: Envelope, route: &Route) -> Self {
         let (verbatim, is_grpc) =
             (matches!(payload, Payload::Stream { verbatim: true, .. }), envelope.wire.binding == Binding::Grpc);
-        let (feed, writer) = (Some(payload.into_feed()), EventWriter::new(envelope, max_size));
-        Self { feed, first, writer, is_grpc, verbatim, has_event: false, ready: VecDeque::new(), beat: None }
+        let (feed, writer) = (Some(payload.into_feed()), EventWriter::new(envelope, route.limits.task_size));
+        let memory = route.memory.open();
+        Self { feed, first, writer, memory, is_grpc, verbatim, has_event: false, ready: VecDeque::new(), beat: None }
     }
 
     fn write(&mut self, batch: Batch) {
@@ -71,6 +75,7 @@ impl Events {
                 break;
             }
         }
+        refusal = refusal.or_else(|| self.memory.resize(self.writer.size()).err().map(Error::from));
         self.writer.flush(false, &mut out);
         self.send(lone.unwrap_or(out.into()));
         if refusal.is_some() {

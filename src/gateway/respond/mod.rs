@@ -67,11 +67,11 @@ pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route
         envelope,
         exchange.record.began.into(),
     );
-    let max_size = route.limits.task_size;
+
     let (answer, first) = match opening.step().await {
         Step::Ready(ready) => ready?,
         Step::KeepAlive(bytes) => {
-            let body = Body::pieces(late(bytes, opening, envelope.clone(), max_size).boxed(), streams(envelope));
+            let body = Body::pieces(late(bytes, opening, envelope.clone(), route.clone()).boxed(), streams(envelope));
             return Ok(if streams(envelope) {
                 event_stream(body, HeaderMap::new(), envelope)
             } else {
@@ -96,7 +96,7 @@ pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route
             if !matches!(payload, Payload::Stream { verbatim: true, .. }) {
                 headers.remove(header::CONTENT_TYPE);
             }
-            let events = Events::new(payload, first, envelope.clone(), max_size);
+            let events = Events::new(payload, first, envelope.clone(), route);
             Ok(event_stream(Body::pieces(events.boxed(), true), headers, envelope))
         }
     }
@@ -107,7 +107,7 @@ fn late(
     first: Bytes,
     mut opening: Opening,
     envelope: Envelope,
-    max_size: usize,
+    route: Arc<Route>,
 ) -> impl futures_util::Stream<Item = Piece> {
     async_stream::stream! {
         yield Piece::Data(first);
@@ -123,7 +123,7 @@ fn late(
                     verbatim.map_or_else(|| envelope.write_reply(&outcome).map(Bytes::from), Ok)
                 }
                 payload => {
-                    for await piece in Events::new(payload, first, envelope, max_size) {
+                    for await piece in Events::new(payload, first, envelope, &route) {
                         yield piece;
                     }
                     return;

@@ -62,6 +62,11 @@ impl EventWriter {
         Ok(())
     }
 
+    /// About how many bytes of artifacts it keeps.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     /// Ends the stream with a failed task.
     pub fn fail(&mut self, error: &Error, out: &mut Vec<u8>) {
         // Only an artifact can be refused.
