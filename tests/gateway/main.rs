@@ -19,6 +19,7 @@ mod first_run;
 mod forwarding;
 mod group_members;
 mod groups;
+mod hardship;
 mod headers;
 mod held;
 mod intugle;
