@@ -9,12 +9,14 @@ mod upkeep;
 mod wiring;
 
 use std::{
+    cell::Cell,
     net::SocketAddr,
     path::Path,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::{Duration, Instant},
 };
 
 use arc_swap::ArcSwap;
@@ -35,6 +37,7 @@ use crate::{
 };
 
 const ADMIN_CONNECTIONS: usize = 256;
+const RELEASE_GAP: Duration = Duration::from_secs(5);
 
 /// What requests are served by. A reload swaps the state, and each request keeps the one that it began under.
 pub struct Live {
@@ -112,7 +115,16 @@ pub fn runtime(config: &Config) -> std::io::Result<tokio::runtime::Runtime> {
     } else {
         tokio::runtime::Builder::new_multi_thread()
     };
-    builder.worker_threads(workers).max_blocking_threads(64).enable_all().build()
+    builder.worker_threads(workers).max_blocking_threads(64).on_thread_park(release_memory).enable_all().build()
+}
+
+/// The allocator returns freed pages only in passing, so without this a burst's memory would stay taken.
+fn release_memory() {
+    thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
+    if LAST.get().elapsed() > RELEASE_GAP {
+        mimalloc::collect(true);
+        LAST.set(Instant::now());
+    }
 }
 
 pub fn load(path: &Path) -> Result<(Source, Config), BoxError> {

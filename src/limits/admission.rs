@@ -19,6 +19,8 @@ use crate::{
 };
 
 const SHARDS: usize = 16;
+/// A store that is slower than this to count a call is taken to be down, so that it delays the call only once.
+const SHARED_TIME: Duration = Duration::from_millis(250);
 
 /// The callers of all agents, or of one that counts apart. It outlives reloads, and takes the limits with each call.
 pub struct Admission {
@@ -66,7 +68,8 @@ impl Admission {
         let slot = self.admit_here(caller, limits, now)?;
         if store.is_shared() {
             let key = Key::new(Table::Rate, &[self.scope.as_bytes(), caller]);
-            if let Ok(Some(wait)) = store.spend(key, limits.interval, limits.burst.get()).await {
+            let spent = tokio::time::timeout(SHARED_TIME, store.spend(key, limits.interval, limits.burst.get()));
+            if let Ok(Ok(Some(wait))) = spent.await {
                 return Err(too_fast(wait));
             }
         }

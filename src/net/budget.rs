@@ -12,6 +12,9 @@ use bytes::Bytes;
 
 use crate::protocol::{Error, Reason};
 
+/// No more than a connection's own buffers take.
+const UNCHARGED_BYTES: usize = 128 << 10;
+
 pub struct Budget {
     used: AtomicUsize,
     limit: usize,
@@ -35,6 +38,17 @@ impl Budget {
     pub fn charge(self: &Arc<Self>, amount: usize) -> Result<Charge, Overflow> {
         let mut charge = self.open();
         charge.resize(amount).map(|()| charge)
+    }
+
+    /// Charges bytes that are already made for as long as they live, or gives them back if they do not fit.
+    pub fn hold(self: &Arc<Self>, bytes: Vec<u8>) -> Result<Bytes, Vec<u8>> {
+        if bytes.len() <= UNCHARGED_BYTES {
+            return Ok(bytes.into());
+        }
+        match self.charge(bytes.len()) {
+            Ok(charge) => Ok(Bytes::from_owner(Charged(bytes, charge))),
+            Err(Overflow) => Err(bytes),
+        }
     }
 
     /// A charge of nothing yet.

@@ -174,3 +174,19 @@ async fn a_translated_blocking_send_waits_although_the_agent_did_not() {
     gateway.client().run("a", V03.send("go")).await.assert("completed", "done");
     gateway.client().run("a", V1.send("go")).await.assert("working", "");
 }
+
+#[tokio::test]
+async fn reads_of_a_large_task_that_nobody_collects_are_shed_at_the_memory_budget() {
+    let (_agent, gate, gateway) = intugle(&"x".repeat(12 << 20), "[server]\nmemory = '40MiB'").await;
+    gate.open();
+    let task = gateway.client().run("a", V1.send("go")).await.task;
+    gateway.await_metric("buffered_bytes", &[], 0.0).await;
+    let mut unread = Vec::new();
+    for _ in 0..4 {
+        unread.push(gateway.client().open("a", V1.get(&task)).await);
+    }
+    assert_eq!(unread.iter().map(|reply| reply.status).collect::<Vec<_>>(), [200, 200, 200, 503]);
+    drop(unread);
+    gateway.await_metric("buffered_bytes", &[], 0.0).await;
+    assert_eq!(gateway.client().run("a", V1.get(&task)).await.state, "completed");
+}

@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -13,7 +14,7 @@ use super::body::Piece;
 use crate::{
     agent::{BEAT, Batch, Feed, Item, Payload},
     gateway::Route,
-    net::Charge,
+    net::{Budget, Charge},
     protocol::{
         Binding, Error,
         binding::{Envelope, grpc},
@@ -28,7 +29,9 @@ pub struct Events {
     first: Option<Batch>,
     writer: EventWriter,
     memory: Charge,
-    is_grpc: bool,
+    budget: Arc<Budget>,
+    envelope: Envelope,
+
     /// Nothing of the gateway's own may be put between the agent's bytes.
     verbatim: bool,
     has_event: bool,
@@ -38,11 +41,21 @@ pub struct Events {
 
 impl Events {
     pub fn new(payload: Payload, first: Option<Batch>, envelope: Envelope, route: &Route) -> Self {
-        let (verbatim, is_grpc) =
-            (matches!(payload, Payload::Stream { verbatim: true, .. }), envelope.wire.binding == Binding::Grpc);
-        let (feed, writer) = (Some(payload.into_feed()), EventWriter::new(envelope, route.limits.task_size));
-        let memory = route.memory.open();
-        Self { feed, first, writer, memory, is_grpc, verbatim, has_event: false, ready: VecDeque::new(), beat: None }
+        let verbatim = matches!(payload, Payload::Stream { verbatim: true, .. });
+        let (feed, writer) = (Some(payload.into_feed()), EventWriter::new(envelope.clone(), route.limits.task_size));
+        let (memory, budget) = (route.memory.open(), route.memory.clone());
+        Self {
+            feed,
+            first,
+            writer,
+            memory,
+            budget,
+            envelope,
+            verbatim,
+            has_event: false,
+            ready: VecDeque::new(),
+            beat: None,
+        }
     }
 
     fn write(&mut self, batch: Batch) {
@@ -77,7 +90,10 @@ impl Events {
         }
         refusal = refusal.or_else(|| self.memory.resize(self.writer.size()).err().map(Error::from));
         self.writer.flush(false, &mut out);
-        self.send(lone.unwrap_or(out.into()));
+        match lone.map_or_else(|| super::charged(out, &self.envelope, &self.budget), Ok) {
+            Ok(bytes) => self.send(bytes),
+            Err(overflow) => refusal = Some(overflow),
+        }
         if refusal.is_some() {
             self.end(refusal);
         }
@@ -102,7 +118,7 @@ impl Events {
             self.writer.error(error, &mut out);
         }
         self.send(out.into());
-        if self.is_grpc {
+        if self.envelope.wire.binding == Binding::Grpc {
             let mut trailers = http::HeaderMap::new();
             grpc::write_status(error.as_ref(), &mut trailers);
             self.ready.push_back(Piece::Trailers(Box::new(trailers)));
@@ -110,7 +126,7 @@ impl Events {
     }
 
     fn poll_beat(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.verbatim || self.is_grpc {
+        if self.verbatim || self.envelope.wire.binding == Binding::Grpc {
             return Poll::Pending;
         }
         ready!(self.beat.get_or_insert_with(|| Box::pin(tokio::time::sleep(BEAT))).as_mut().poll(cx));

@@ -18,6 +18,7 @@ pub use body::Body;
 use super::{Exchange, Route};
 use crate::{
     agent::{Payload, Pending},
+    net::{Budget, Overflow},
     protocol::{
         Binding, Dialect, Error, Operation, Reason,
         binding::{Envelope, grpc, json_rpc, rest},
@@ -59,6 +60,12 @@ fn streams(envelope: &Envelope) -> bool {
     envelope.operation.is_some_and(Operation::streams)
 }
 
+/// Past the memory budget, what can be asked for again is refused. What a send has produced is still delivered.
+fn charged(bytes: Vec<u8>, envelope: &Envelope, memory: &Arc<Budget>) -> Result<Bytes, Error> {
+    let can_be_asked_again = envelope.operation.is_some_and(Operation::is_repeatable);
+    memory.hold(bytes).or_else(|bytes| if can_be_asked_again { Err(Overflow.into()) } else { Ok(bytes.into()) })
+}
+
 pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route>) -> Result<Response<Body>, Error> {
     let envelope = &exchange.envelope;
     let mut opening = Opening::new(
@@ -85,8 +92,9 @@ pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route
             if verbatim.is_none() {
                 headers.remove(header::CONTENT_TYPE);
             }
-            let body =
-                opening.after_space(verbatim.map_or_else(|| envelope.write_reply(&outcome).map(Bytes::from), Ok)?);
+            let body = opening.after_space(
+                verbatim.map_or_else(|| charged(envelope.write_reply(&outcome)?, envelope, &route.memory), Ok)?,
+            );
             Ok(match envelope.wire.binding {
                 Binding::Grpc => with_type(Body::whole(body).with_grpc_status(), headers, GRPC),
                 _ => with_type(Body::whole(body), headers, JSON),
@@ -120,7 +128,7 @@ fn late(
         let reply = match ready {
             Ok((answer, first)) => match answer.payload {
                 Payload::Reply { outcome, verbatim } if !streams(&envelope) => {
-                    verbatim.map_or_else(|| envelope.write_reply(&outcome).map(Bytes::from), Ok)
+                    verbatim.map_or_else(|| charged(envelope.write_reply(&outcome)?, &envelope, &route.memory), Ok)
                 }
                 payload => {
                     for await piece in Events::new(payload, first, envelope, &route) {

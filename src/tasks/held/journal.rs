@@ -10,7 +10,7 @@ use crate::{
     protocol::{
         Dialect,
         dialect::{Spelling, v1},
-        fold::Fold,
+        fold::{Fold, task_size},
         json::{Document, Out},
         model::{Event, Id, Task},
         read::Reader,
@@ -104,7 +104,7 @@ impl Journal {
     /// The rows that stand for the whole task as it is now. They bring `head` up to date.
     pub fn snapshot(&self, head: &mut Head, task: &Task, notes: &Bytes, next: u64) -> Vec<Change> {
         (head.first, head.written) = (next, now().max(head.written + 1));
-        let mut json = Vec::with_capacity(1024);
+        let mut json = Vec::with_capacity(1024 + task_size(task));
         v1::V1::task(task, &mut Out(&mut json));
         let running = if head.is_running() { self.task_time } else { Duration::ZERO };
         let lifetime = self.retention.lifetime().map(|lifetime| lifetime + running);

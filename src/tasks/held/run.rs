@@ -19,6 +19,8 @@ use crate::{
 
 /// Replaced statuses and artifacts stay in the journal, so it may be this many times the task's own limit.
 const JOURNAL_FACTOR: usize = 16;
+/// When a task settles it is in memory as itself, as its snapshot, and as the store's copy of that.
+const COPIES: usize = 3;
 /// For how long a settled task is tried again while the store is down.
 const SAVE_RETRIES: u32 = 1200;
 const SAVE_RETRY_GAP: Duration = Duration::from_millis(500);
@@ -151,7 +153,7 @@ impl Run {
             if size > limit || self.journal_bytes > limit.saturating_mul(JOURNAL_FACTOR) {
                 return Ending::OverLimit(fold::too_large(limit));
             }
-            if let Err(overflow) = self.memory.resize(size) {
+            if let Err(overflow) = self.memory.resize(size * COPIES) {
                 return Ending::OverLimit(overflow.into());
             }
 
