@@ -185,7 +185,7 @@ async fn reads_of_a_large_task_that_nobody_collects_are_shed_at_the_memory_budge
     for _ in 0..4 {
         unread.push(gateway.client().open("a", V1.get(&task)).await);
     }
-    assert_eq!(unread.iter().map(|reply| reply.status).collect::<Vec<_>>(), [200, 200, 200, 503]);
+    assert_eq!(unread.iter().map(|reply| reply.head.status).collect::<Vec<_>>(), [200, 200, 200, 503]);
     drop(unread);
     gateway.await_metric("buffered_bytes", &[], 0.0).await;
     assert_eq!(gateway.client().run("a", V1.get(&task)).await.state, "completed");
