@@ -1,12 +1,14 @@
 //! Keeps a client waiting for an answer that has not begun.
 //!
-//! The response polls the call and then looks here, in the same task, so nothing needs to be woken.
+//! The response polls the call and then looks here. Relayed space comes from that same task, so it wakes nothing.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
+    task::Context,
     time::Duration,
 };
 
+use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 
 /// Below the 5 s of silence after which the official Python clients give up.
@@ -17,6 +19,7 @@ const MAX_SPACE: usize = 4096;
 #[derive(Default)]
 pub struct Pulse {
     beats: AtomicBool,
+    response: AtomicWaker,
     space: Mutex<Vec<u8>>,
 }
 
@@ -24,9 +27,12 @@ impl Pulse {
     /// The gateway is making the answer itself, so the keep-alives are its job.
     pub fn start(&self) {
         self.beats.store(true, Relaxed);
+        self.response.wake();
     }
 
-    pub fn is_started(&self) -> bool {
+    /// If it has not, the task is woken when it does.
+    pub fn is_started(&self, cx: &Context<'_>) -> bool {
+        self.response.register(cx.waker());
         self.beats.load(Relaxed)
     }
 

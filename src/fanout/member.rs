@@ -57,10 +57,11 @@ impl Member {
     /// Sends a message, or subscribes to the task that a lost turn left running.
     pub async fn run(self, request: Request) {
         let mut ids = request.ids.clone();
+        let is_resumed = request.operation == Operation::Subscribe;
         let mut feed = self.open(request);
         let outcome = tokio::select! {
             biased;
-            outcome = self.relay(&mut feed, &mut ids) => Some(outcome),
+            outcome = self.relay(&mut feed, &mut ids, is_resumed) => Some(outcome),
             () = self.stop.cancelled() => None,
             () = self.reports.closed() => return,
             () = tokio::time::sleep(self.time) => Some(Err(Error::timed_out(self.time))),
@@ -117,7 +118,7 @@ impl Member {
             .boxed()
     }
 
-    async fn relay(&self, feed: &mut Feed, ids: &mut Ids) -> Result<Status, Error> {
+    async fn relay(&self, feed: &mut Feed, ids: &mut Ids, is_resumed: bool) -> Result<Status, Error> {
         let (mut has_task, mut last) = (false, None);
         while let Some(batch) = feed.next().await {
             let (mut events, mut is_settled) = (Vec::new(), false);
@@ -134,7 +135,7 @@ impl Member {
                     }
                     // A follow-up's stream may open with the task as it was, so only its end says that it has settled.
                     Event::Task(task) => {
-                        last = Some(task.status.clone());
+                        (last, is_settled) = (Some(task.status.clone()), is_resumed && task.status.state.is_settled());
                         events.extend(
                             fold::unfold(task)
                                 .into_iter()

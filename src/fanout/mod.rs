@@ -23,7 +23,7 @@ use crate::{
         Dialect, Error, Wire,
         card::Card,
         json::Json,
-        model::{Ids, Role, State, Task, mint_id},
+        model::{Ids, State, Task, mint_id},
     },
     store::{Field, Key, Retention, Store, Table, decode, digest},
     tasks::held::{Engine, Turn},
@@ -84,11 +84,9 @@ impl Engine for GroupEngine {
         Ok(Answer::of_feed(round.into_stream()))
     }
 
-    fn resume(&self, mut turn: Turn, task: &Task) -> Option<Feed> {
+    fn resume(&self, turn: Turn, task: &Task) -> Option<Feed> {
         let roster = decode(&turn.notes).ok()?;
-        // A member of a fallback that has yet to be tried is sent the message that began the task.
-        let message = task.history.iter().find(|message| message.role == Role::User);
-        turn.call.edit().message = message.cloned().map(Box::new);
+
         let mut round = Round::new(self.0.clone(), turn, task.ids.clone(), roster);
         round.resume();
         Some(round.into_stream().boxed())

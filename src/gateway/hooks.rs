@@ -32,6 +32,12 @@ impl Gateway {
             Some(relay) => relay.replace_links(&hook.caller, None, &mut event).await,
             None => false,
         };
+        // A blocking send's notifications come before its reply, and the client may act on the id in them.
+        if let (Some(task), context) = event.ids()
+            && route.ledger.record_if_unclaimed(&hook.caller, task, context).await?
+        {
+            self.relay.attach(hook, task, None).await?;
+        }
         let is_clients_own = !has_links && !reader.marks.contradict(hook.dialect);
         self.relay.accept(hook, event, is_clients_own.then_some(bytes)).await?;
         Ok(respond::json("{}".into()))

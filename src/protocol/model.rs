@@ -217,6 +217,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// The client's message that began it.
+    pub fn first_message(&self) -> Option<Message> {
+        self.history.iter().find(|message| message.role == Role::User).cloned()
+    }
+
     /// Keeps the most recent `length` messages.
     pub fn trim_history(&mut self, length: Option<u32>) {
         if let Some(length) = length {

@@ -152,13 +152,18 @@ fn data_of(line: &[u8]) -> Option<&[u8]> {
     Some(value.strip_prefix(b" ").unwrap_or(value))
 }
 
+/// Some frameworks close a stream with a `[DONE]` of their own.
+pub fn is_event(data: &[u8]) -> bool {
+    !matches!(data.trim_ascii(), b"" | b"[DONE]")
+}
+
 /// The data of the last whole `data:` line in a piece of a stream, without framing the rest.
 pub fn last_data(piece: &Bytes) -> Option<Bytes> {
     let whole_lines = &piece[..memchr::memrchr2(b'\n', b'\r', piece)?];
     let mut end = whole_lines.len();
     loop {
         let start = memchr::memrchr2(b'\n', b'\r', &whole_lines[..end]).map_or(0, |found| found + 1);
-        if let Some(data) = data_of(&whole_lines[start..end]) {
+        if let Some(data) = data_of(&whole_lines[start..end]).filter(|data| is_event(data)) {
             return Some(piece.slice_ref(data));
         }
         end = start.checked_sub(1)?;

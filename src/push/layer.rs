@@ -76,8 +76,9 @@ fn shown(hook: &Hook, call: &Call) -> PushConfig {
 impl PushLayer {
     async fn register(&self, mut call: Call, hooks: Vec<Hook>) -> Result<Answer, Error> {
         let mut config = call.request().push.as_deref().cloned().unwrap_or_default();
-        // As the official servers do, so that registering twice without an id replaces.
-        let id = config.id.get_or_insert_with(|| call.ids().task.clone().unwrap_or_else(mint_id)).clone();
+        // The official clients give the same webhook, without an id, with every message. That must replace it.
+        let same_url = hooks.iter().find(|hook| hook.config().url == config.url).map(Hook::id);
+        let id = config.id.get_or_insert_with(|| same_url.or(call.ids().task.clone()).unwrap_or_else(mint_id)).clone();
         let replaced = hooks.iter().find(|hook| hook.id() == id).cloned();
         if replaced.is_none() && hooks.len() >= MAX_HOOKS {
             return Err(Error::new(
@@ -88,7 +89,10 @@ impl PushLayer {
         delivery::headers(&config, Dialect::V1)?;
         self.relay.destinations.load_full().admit(&config.url).await?;
         let dialect = call.client_dialect().filter(|dialect| *dialect == Dialect::V1).unwrap_or(Dialect::V03);
-        let hook = Hook::new(self.name.clone(), *call.caller(), dialect, &config);
+        let mut hook = Hook::new(self.name.clone(), *call.caller(), dialect, &config);
+        // With the same secret it has the same queue, so nothing that is waiting is lost.
+        let succeeded = replaced.clone().filter(|old| old.dialect == dialect);
+        succeeded.iter().for_each(|old| hook.secret.clone_from(&old.secret));
         self.relay.open(&hook).await?;
 
         let url = format!("{}/hooks/{}", self.callback_url, hook.secret).into();
@@ -101,7 +105,10 @@ impl PushLayer {
         if answer.as_ref().is_err_and(|error| error.unsent || error.agent.is_some())
             && !attachment.is_done.load(Relaxed)
         {
-            self.relay.close(&attachment.hook, None).await?;
+            match succeeded {
+                Some(old) => self.relay.open(&old).await?,
+                None => self.relay.close(&attachment.hook, None).await?,
+            }
         }
         answer
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     agent::{Placement, ReplicaId},
     protocol::model::{Id, State},
-    store::{Change, Digest, Field, Guard, Key, Retention, Store, StoreError, Table, decode, digest, encode},
+    store::{Change, Digest, Field, Guard, Key, Retention, Store, StoreError, Table, decode, digest, encode, now},
 };
 
 /// Tells one agent's claims on a context from another's.
@@ -141,6 +141,37 @@ impl Ledger {
         let context = xxhash_rust::xxh3::xxh3_64(record.context.as_deref().unwrap_or_default().as_bytes());
         changes.push(Change::put(claims, caller, encode(&TaskClaim { since: record.since, context }), lifetime));
         changes.push(Change::put(self.tasks_of(caller), &claims.digest, encode(record), lifetime));
+    }
+
+    /// Records a task that nobody has a claim on, without knowing its replica, and says whether it did.
+    pub async fn record_if_unclaimed(
+        &self,
+        caller: &Digest,
+        task: &Id,
+        context: Option<&Id>,
+    ) -> Result<bool, StoreError> {
+        let (id, context, now) = (task.clone(), context.cloned(), now());
+        let record = TaskRecord {
+            id,
+            context,
+            replica: None,
+            session: None,
+            state: State::Unknown,
+            updated: now,
+            since: now,
+            written: now,
+        };
+        let mut changes = Vec::new();
+        self.record_task(caller, &record, &mut changes);
+        // Each row only if it is not there, so that the send's own, fuller record is never overwritten.
+        for change in changes {
+            let (key, field) = (change.key, change.field.clone());
+            let guard = if key.table == Table::TaskClaims { Guard::Empty } else { Guard::Row(&field, None) };
+            if !self.store.write_if(key, guard, vec![change]).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Takes a task that its agent has forgotten off the caller's list. The claim stays until it expires.

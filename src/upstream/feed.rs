@@ -52,8 +52,7 @@ pub(super) struct AgentFeed {
     expected: Option<(Dialect, std::sync::Weak<Remote>)>,
     history_length: Option<u32>,
     forwards_token: bool,
-    /// The last event left nothing more to expect.
-    is_complete: bool,
+    progress: Progress,
     /// `Some` once the stream is over, with the error that has yet to be told.
     ending: Option<Option<Error>>,
     max_event: usize,
@@ -82,7 +81,11 @@ impl AgentFeed {
                 _ => Framing::Sse(Framer::new(wire.dialect == Dialect::Intugle)),
             },
             reader: EventReader::new(wire, call.ids()),
-            mode: match (verbatim, call.reads_every_event) {
+            // Such a client will answer a question by its context alone, so the question must not be missed.
+            mode: match (
+                verbatim,
+                call.reads_every_event || call.client.as_ref().is_some_and(|client| client.marks.abbreviated),
+            ) {
                 (false, _) => Mode::Translate,
                 (true, true) => Mode::Tap,
                 (true, false) => Mode::TapUntilKnown,
@@ -90,7 +93,7 @@ impl AgentFeed {
             expected: checks_dialect.then(|| (wire.dialect, remote.this.clone())),
             history_length: call.request().history_length,
             forwards_token: config.forwards_token(),
-            is_complete: false,
+            progress: Progress::Open,
             ending: None,
             max_event: limits.response,
             memory: remote.capacity.memory.open(),
@@ -149,12 +152,11 @@ impl AgentFeed {
     }
 
     fn take_frame(&mut self, frame: Frame, batch: &mut Batch) -> Result<(), Error> {
-        // Some frameworks close with a `[DONE]` of their own.
-        let data = frame.data.filter(|data| !matches!(data.trim_ascii(), b"" | b"[DONE]"));
+        let data = frame.data.filter(|data| sse::is_event(data));
         self.check_size(data.as_ref().map_or(0, Bytes::len))?;
         let read = data.map(|data| self.reader.read(data));
         if let Some(Ok((event, marks))) = &read {
-            self.is_complete = completes(event, self.is_complete, self.reader.has_task());
+            self.progress = self.progress.after(event, self.reader.has_task());
             if let Some((dialect, remote)) = self.expected.take()
                 && marks.contradict(dialect)
             {
@@ -194,7 +196,7 @@ impl AgentFeed {
             }
         }
         // No client notices a stream that ends early, so the gateway has to say so.
-        if self.mode == Mode::Translate && !self.is_complete {
+        if self.mode == Mode::Translate && self.progress == Progress::Open {
             return Err(Error::ended_early());
         }
         Ok(())
@@ -207,12 +209,26 @@ impl AgentFeed {
     }
 }
 
-fn completes(event: &Event, was_complete: bool, has_task: bool) -> bool {
-    match event {
-        Event::Status(update) => update.closes || update.status.state.is_settled(),
-        Event::Task(task) => task.status.state.is_settled(),
-        Event::Message(_) => was_complete || !has_task,
-        Event::Artifact(_) => was_complete,
+/// Whether the events so far leave anything more to expect.
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    Open,
+    /// A task that waits for input. On a follow-up, that may only be the task as it was.
+    SeemsComplete,
+    Complete,
+}
+
+impl Progress {
+    fn after(self, event: &Event, has_task: bool) -> Self {
+        match event {
+            Event::Status(update) if update.closes || update.status.state.is_settled() => Self::Complete,
+            Event::Task(task) if task.status.state.is_terminal() => Self::Complete,
+            Event::Task(task) if task.status.state.is_interrupted() => Self::SeemsComplete,
+            Event::Message(_) if !has_task => Self::Complete,
+            Event::Message(_) => self,
+            Event::Artifact(_) if self == Self::Complete => self,
+            _ => Self::Open,
+        }
     }
 }
 
@@ -234,7 +250,9 @@ impl Stream for AgentFeed {
                     }
                 }
                 // The client has had all that it was waiting for.
-                Poll::Ready(Some(Err(_))) if this.mode == Mode::Translate && this.is_complete => this.end(None),
+                Poll::Ready(Some(Err(_))) if this.mode == Mode::Translate && this.progress != Progress::Open => {
+                    this.end(None)
+                }
                 Poll::Ready(Some(Err(error))) => {
                     if let (Framing::Sse(framer), true) = (&mut this.framing, this.mode != Mode::Translate) {
                         batch.extend(framer.finish().map(|unfinished| Item::Raw(unfinished.raw)));

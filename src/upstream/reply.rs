@@ -4,7 +4,7 @@ use std::{future::poll_fn, time::Duration};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use http::{HeaderMap, Response, StatusCode, header, response::Parts};
+use http::{HeaderMap, Response, header, response::Parts};
 use http_body::Body as _;
 
 use super::{Occupancy, Remote, feed::AgentFeed, unreachable};
@@ -170,7 +170,8 @@ impl Remote {
             429 => passed_on(Reason::RateLimited, "The agent is refusing calls at this rate"),
             status => match said {
                 Some(error) => with_bytes(error, verbatim, status, body),
-                None if matches!(head.status, StatusCode::NOT_FOUND | StatusCode::SERVICE_UNAVAILABLE) => {
+                // A proxy also says 503 when the agent broke off in mid-call, but does not then say when to come back.
+                None if status == 404 || (status == 503 && head.headers.contains_key(header::RETRY_AFTER)) => {
                     unreachable(cause).unsent()
                 }
                 None if status >= 500 => unreachable(cause),

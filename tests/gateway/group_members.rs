@@ -171,3 +171,16 @@ async fn a_blocking_call_gets_the_partial_result_when_a_member_takes_all_its_tim
     let gateway = group(&[good.url(), slow.url()], "limits.timeout = '1s'").await;
     gateway.client().run("g", V1.send("go")).await.assert("completed", "good");
 }
+
+#[tokio::test]
+async fn a_fallback_that_moves_on_after_an_answer_asks_the_next_member_the_original_question() {
+    let fickle = Mock::sending(|seen| {
+        seen.working().event(seen.status(if seen.text() == "Tuesday" { "FAILED" } else { "INPUT_REQUIRED" }))
+    });
+    let (fickle, spare) = (fickle.await, ending("COMPLETED", "booked").await);
+    let gateway = group(&[fickle.url(), spare.url()], "strategy = 'fallback'").await;
+    let asked = gateway.client().run("g", V1.send("book a flight")).await;
+    assert_eq!(asked.state, "input-required");
+    gateway.client().run("g", V1.send("Tuesday").task(&asked.task)).await.assert("completed", "booked");
+    assert_eq!(spare.sends().iter().map(Seen::text).collect::<Vec<_>>(), ["book a flight"]);
+}

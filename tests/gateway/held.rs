@@ -190,3 +190,10 @@ async fn reads_of_a_large_task_that_nobody_collects_are_shed_at_the_memory_budge
     gateway.await_metric("buffered_bytes", &[], 0.0).await;
     assert_eq!(gateway.client().run("a", V1.get(&task)).await.state, "completed");
 }
+
+#[tokio::test]
+async fn a_client_is_kept_alive_until_a_held_tasks_first_event() {
+    let agent = Mock::agent(|_| Reply::sse().flush_head().hang()).await;
+    let gateway = agent.fronted("intugle", "").await;
+    gateway.client().open("a", V03.stream("go")).await.read_until(": keep-alive").await;
+}

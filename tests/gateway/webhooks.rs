@@ -214,3 +214,41 @@ async fn loopback_is_refused_unless_its_network_is_allowed() {
     }
     assert_eq!((agent.calls().len(), receiver.connections()), (1, 0));
 }
+
+#[tokio::test]
+async fn registering_the_same_webhook_again_keeps_one_with_its_queue() {
+    let (relay, (receiver, is_up)) = (Relay::start().await, failing_receiver().await);
+    let (client, config) = (relay.gateway.client(), json!({"url": receiver.url()}));
+    let task = client.run("a", V1.send("go").without_waiting().webhook(config.clone())).await;
+    let given = relay.agent.last_call().json()["params"]["configuration"]["taskPushNotificationConfig"].clone();
+    let hook = (task, given["url"].as_str().unwrap().to_owned());
+    assert_eq!(relay.notify(&hook, 1).await, 200);
+    client.run("a", V1.send("more").task(&hook.0.task).without_waiting().webhook(config)).await;
+    assert_eq!(client.call("a", V1.list_webhooks(&hook.0.task)).await.result()["configs"].as_array().unwrap().len(), 1);
+    assert_eq!(relay.notify(&hook, 2).await, 200);
+    is_up.set(()).unwrap();
+    eventually("both arrive", async || numbers(&receiver.requests()).ends_with(&[1, 2])).await;
+}
+
+#[tokio::test]
+async fn a_task_that_a_notification_names_before_its_send_returns_is_its_callers() {
+    let agent =
+        Mock::agent(
+            |seen| if seen.is_send() { Reply::status(200).hang() } else { Reply::json(seen.task("WORKING", "")) },
+        )
+        .await;
+    let (gateway, receiver) = (relaying(agent.config("a", "1.0")).await, receiver().await);
+    let client = gateway.client();
+    let checks = async {
+        eventually("the agent has the send", async || agent.sends().len() == 1).await;
+        let given = agent.last_call().json()["params"]["configuration"]["taskPushNotificationConfig"].clone();
+        let task = json!({"task": {"id": "early", "contextId": "c", "status": {"state": "TASK_STATE_WORKING"}}});
+        assert_eq!(gateway.anonymous().post(given["url"].as_str().unwrap(), task).send().await.status, 200);
+        assert_eq!(client.run("a", V1.get("early")).await.state, "working");
+        assert_eq!(gateway.caller("bob", "a2a:all").call("a", V1.get("early")).await.codes(), (200, -32001));
+    };
+    tokio::select! {
+        _ = client.call("a", V1.send("go").webhook(json!({"url": receiver.url()}))) => panic!("the send returned"),
+        () = checks => {}
+    }
+}

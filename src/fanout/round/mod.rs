@@ -109,10 +109,14 @@ impl Round {
     }
 
     fn send_to(&mut self, seat: usize) {
-        let Seat { name, task, context, .. } = &self.roster.seats[seat];
+        let Seat { name, task, context, state, .. } = &self.roster.seats[seat];
         let ids = Ids { task: task.clone(), context: context.clone() };
         let mut request = Request { operation: Operation::Stream, ids, ..self.turn.call.request().clone() };
         (request.return_immediately, request.history_length) = (None, None);
+        // A member of a fallback that is tried late is asked what the others were, not given an answer meant for them.
+        if let (None, Some(first)) = (state, &self.turn.first_message) {
+            request.message = Some(Box::new(first.clone()));
+        }
         if let Some(message) = &mut request.message {
             // A member knows the group's earlier tasks by the ids of its own parts in them.
             let rosters = self.turn.references.iter().filter_map(|notes| decode::<Roster>(notes).ok());

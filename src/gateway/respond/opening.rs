@@ -81,7 +81,7 @@ impl Opening {
         if let space @ [_, ..] = &pulse.take_relayed()[..] {
             return Poll::Ready(Bytes::copy_from_slice(space));
         }
-        if !pulse.is_started() {
+        if !pulse.is_started(cx) {
             return Poll::Pending;
         }
         let beat = self.beat.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(self.began + BEAT)));

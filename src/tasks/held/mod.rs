@@ -30,7 +30,7 @@ use crate::{
     protocol::{
         Dialect, Error, Operation, Reason,
         json::Json,
-        model::{Event, Ids, State, Status, StatusUpdate, Task},
+        model::{Event, Ids, Message, State, Status, StatusUpdate, Task},
     },
     store::{Digest, Key, Table},
 };
@@ -47,6 +47,8 @@ pub struct Turn {
     pub call: Call,
     /// What it last noted of this task. Empty for a new one.
     pub notes: Bytes,
+    /// The message that began the task, where this turn did not.
+    pub first_message: Option<Message>,
     /// What it noted of each task that the message refers to.
     pub references: Vec<Bytes>,
     /// Cancelled when the work must stop. If the feed is only dropped, another gateway is carrying on.

@@ -86,7 +86,8 @@ impl Held {
             (CancellationToken::new(), reopened.as_ref().map(|task| task.now.notes.clone()).unwrap_or_default());
         // Nothing may keep running for a turn that never gets as far as having a task.
         let stop_on_failure = stop.clone().drop_guard();
-        let turn = Turn { call: call.clone(), notes, references, stop: stop.clone() };
+        let first_message = reopened.as_ref().and_then(|task| task.now.task.first_message());
+        let turn = Turn { call: call.clone(), notes, first_message, references, stop: stop.clone() };
         let Answer { payload, replica, mut headers } = self.engine.start(turn).await?;
         if let Payload::Stream { verbatim: true, .. } = payload {
             client.start_relay(std::mem::take(&mut headers), replica);

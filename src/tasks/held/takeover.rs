@@ -37,7 +37,13 @@ impl Held {
         call.edit().operation = Operation::Cancel;
         (call.placement, call.session) = (Placement::on(saved.head.replica), saved.head.session.clone());
         let stop = CancellationToken::new();
-        let turn = Turn { call: call.clone(), notes: saved.notes.clone(), references: Vec::new(), stop: stop.clone() };
+        let turn = Turn {
+            call: call.clone(),
+            notes: saved.notes.clone(),
+            first_message: saved.task.first_message(),
+            references: Vec::new(),
+            stop: stop.clone(),
+        };
         let feed = self.engine.resume(turn, &saved.task);
         let mut run = Run::new(self.clone(), call, Live::new(saved, stop), lease, None, None);
         match feed {

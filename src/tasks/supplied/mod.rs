@@ -86,7 +86,8 @@ impl Supplied {
         call.client = None;
         let request = call.edit();
         request.operation = if is_subscription { Operation::Get } else { Operation::Send };
-        request.return_immediately = Some(true);
+        // At once, an agent may answer a follow-up with the task as it was, which would pass for its next question.
+        request.return_immediately = Some(request.ids.task.is_none());
         let answer = self.remote.clone().perform(call).await?;
         match answer.event() {
             Some(Event::Task(_)) => self.follow(get, answer, is_subscription),
