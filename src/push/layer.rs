@@ -77,7 +77,8 @@ impl PushLayer {
     async fn register(&self, mut call: Call, hooks: Vec<Hook>) -> Result<Answer, Error> {
         let mut config = call.request().push.as_deref().cloned().unwrap_or_default();
         // The official clients give the same webhook, without an id, with every message. That must replace it.
-        let same_url = hooks.iter().find(|hook| hook.config().url == config.url).map(Hook::id);
+        let sends = call.operation().sends_message();
+        let same_url = hooks.iter().find(|hook| sends && hook.config().url == config.url).map(Hook::id);
         let id = config.id.get_or_insert_with(|| same_url.or(call.ids().task.clone()).unwrap_or_else(mint_id)).clone();
         let replaced = hooks.iter().find(|hook| hook.id() == id).cloned();
         if replaced.is_none() && hooks.len() >= MAX_HOOKS {
