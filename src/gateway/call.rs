@@ -24,7 +24,7 @@ impl Gateway {
         exchange: &mut Exchange,
         route: Option<&Arc<Route>>,
         entrance: Entrance<'_>,
-        body: Incoming,
+        body: &mut Incoming,
     ) -> Result<Response<Body>, Error> {
         exchange.enter(route, entrance);
         let grant = self.authenticate(exchange).await?;

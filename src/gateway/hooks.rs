@@ -15,7 +15,7 @@ impl Gateway {
         &self,
         exchange: &mut Exchange,
         secret: &str,
-        body: Incoming,
+        body: &mut Incoming,
     ) -> Result<Response<Body>, Error> {
         exchange.record.activity = Activity::Webhook;
         let hook = self.relay.find(secret).await?;

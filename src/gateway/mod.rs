@@ -75,14 +75,15 @@ impl Gateway {
     }
 
     async fn serve(&self, request: Request<Incoming>, peer: &Peer) -> Response<Body> {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let mut exchange = Exchange::begin(self, head, peer);
-        let response = self.dispatch(&mut exchange, body).await;
+        let response = self.dispatch(&mut exchange, &mut body).await;
+        read::discard_rest(body, exchange.head.version);
         exchange.finish(response)
     }
 
     /// All but calls are rare, and boxed so that each connection does not carry room for them.
-    async fn dispatch(&self, exchange: &mut Exchange, body: Incoming) -> Result<Response<Body>, Error> {
+    async fn dispatch(&self, exchange: &mut Exchange, body: &mut Incoming) -> Result<Response<Body>, Error> {
         let uri = exchange.head.uri.clone();
         match self.routes.resolve(&exchange.head, uri.path())? {
             Target::Call(route, entrance) => self.call(exchange, route, entrance, body).await,

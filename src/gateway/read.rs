@@ -3,9 +3,9 @@
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Method, header, request::Parts};
+use http::{Method, Version, header, request::Parts};
 use http_body::Body;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
 use crate::{
@@ -14,12 +14,14 @@ use crate::{
 };
 
 const BODY_TIME: Duration = Duration::from_secs(60);
+const DISCARD_TIME: Duration = Duration::from_secs(2);
+const DISCARDED_BYTES: usize = 1 << 20;
 
 pub fn too_large(limit: usize) -> Error {
     Error::new(Reason::BodyTooLarge, format!("The body is larger than the limit of {limit} bytes"))
 }
 
-pub async fn body(mut body: Incoming, limit: usize, memory: &Arc<Budget>) -> Result<Bytes, Error> {
+pub async fn body(body: &mut Incoming, limit: usize, memory: &Arc<Budget>) -> Result<Bytes, Error> {
     let declared = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit);
     let mut buffer = Buffer::new(memory, declared.ok_or_else(|| too_large(limit))?);
     let reading = async {
@@ -40,6 +42,16 @@ pub async fn body(mut body: Incoming, limit: usize, memory: &Arc<Budget>) -> Res
     // Editors add a byte-order mark that not every agent takes.
     let bytes = buffer.finish();
     Ok(if bytes.starts_with("\u{FEFF}".as_bytes()) { bytes.slice(3..) } else { bytes })
+}
+
+/// Dropping an unread HTTP/2 body resets its stream, and some clients, curl among them, then lose the refusal that
+/// came first. So a body is read on for a moment, into nothing.
+pub fn discard_rest(body: Incoming, version: Version) {
+    if version == Version::HTTP_2 && !body.is_end_stream() {
+        let mut rest = Limited::new(body, DISCARDED_BYTES);
+        let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
+        tokio::spawn(tokio::time::timeout(DISCARD_TIME, discard));
+    }
 }
 
 pub fn check_content_type(head: &Parts, binding: Binding) -> Result<(), Error> {

@@ -31,12 +31,16 @@ pub fn decode_segment(segment: &str) -> Result<Id, Error> {
 /// The operation at a path below the binding's root, with the ids that the path names.
 fn route(method: &Method, path: &str) -> Result<Request, Error> {
     let segments: Vec<_> = path.trim_matches('/').split('/').collect();
-    let starts_route =
-        |segment: &str| matches!(segment, "tasks" | "extendedAgentCard") || segment.starts_with("message");
-    let (tenant, segments) = match &segments[..] {
-        [tenant, rest @ ..] if !starts_route(tenant) && !rest.is_empty() => (Some(decode_segment(tenant)?), rest),
-        all => (None, all),
-    };
+    match (route_without_tenant(method, &segments), &segments[..]) {
+        (Err(error), [tenant, rest @ ..]) if error.reason == Reason::MethodNotFound => {
+            let request = route_without_tenant(method, rest)?;
+            Ok(Request { tenant: Some(decode_segment(tenant)?), ..request })
+        }
+        (routed, _) => routed,
+    }
+}
+
+fn route_without_tenant(method: &Method, segments: &[&str]) -> Result<Request, Error> {
     let (get, post) = (method == Method::GET, method == Method::POST);
     let (operation, task, push) = match *segments {
         ["message:send" | "message%3Asend"] if post => (Operation::Send, None, None),
@@ -58,7 +62,7 @@ fn route(method: &Method, path: &str) -> Result<Request, Error> {
         _ => return Err(no_route()),
     };
     let request = Request::about(operation, task.map(decode_segment).transpose()?);
-    Ok(Request { tenant, push_id: push.map(decode_segment).transpose()?, ..request })
+    Ok(Request { push_id: push.map(decode_segment).transpose()?, ..request })
 }
 
 fn no_route() -> Error {
