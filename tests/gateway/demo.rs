@@ -50,6 +50,12 @@ async fn the_printed_commands_run() {
     shows("a camelCase client streaming from Intugle", "/agents/intugle", &["data:", "taskid", "completed"]);
     shows("an Intugle client streaming from the 1.0 agent", "/agents/modern", &["task.created", "completed"]);
     shows("a 401", "curl", &["-32000"]);
+    // curl speaks HTTP/2, where the refusal races with the request's own body.
+    let refused = runs.iter().find(|(_, output)| output.contains("-32000")).unwrap().0;
+    for _ in 0..20 {
+        let output = soon(refused, Command::new("sh").args(["-c", refused]).output()).await.unwrap();
+        assert_contains(&String::from_utf8_lossy(&output.stdout), "TOKEN_MISSING");
+    }
     shows("the counters", "/metrics", &["a2a_gateway_requests_total{", "agent=\"intugle\""]);
 }
 
