@@ -20,7 +20,8 @@ impl Reader {
         match params {
             Some(params) if !params.is_object() => return Err(Flaw::new("params", "must be an object")),
             Some(params) if request.operation == Operation::CreatePush && params.get(Key::Url).is_some() => {
-                request.tenant = params.get(Key::Tenant).map(text).transpose()?.flatten().or(request.tenant);
+                request.tenant =
+                    params.get(Key::Tenant).map(|tenant| self.id(tenant)).transpose()?.flatten().or(request.tenant);
                 self.take_push(&mut request, params)?;
             }
             Some(params) => present(params).try_for_each(|member| self.parameter(&mut request, member))?,
@@ -67,7 +68,7 @@ impl Reader {
             Key::Id | Key::TaskId => self.agree(&mut request.ids.task, member)?,
             Key::ContextId | Key::SessionId => self.agree(&mut request.ids.context, member)?,
             _ if is_resource_name(member) => return Err(Flaw::at(member, NOT_A_TASK_ID)),
-            Key::Tenant => request.tenant = text(member)?.or(request.tenant.take()),
+            Key::Tenant => request.tenant = self.id(member)?.or(request.tenant.take()),
             Key::Metadata => request.metadata = metadata(member)?,
             Key::HistoryLength => request.history_length = self.history_length(member)?,
             Key::Message if operation.sends_message() || (operation == Extension && member.is_object()) => {
