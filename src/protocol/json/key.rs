@@ -15,8 +15,9 @@ macro_rules! keys {
             }
 
             #[inline]
-            fn exact(name: &str) -> Option<Self> {
-                match name { $($name => Some(Self::$key),)* _ => None }
+            fn exact(name: &[u8]) -> Option<Self> {
+                $(if name == $name.as_bytes() { return Some(Self::$key); })*
+                None
             }
         }
     };
@@ -48,13 +49,13 @@ const _: () = assert!(KEYS.len() < 128);
 impl Key {
     /// Recognises a key as it is written, quotes included.
     #[inline]
-    pub(super) fn of(literal: &str) -> Self {
+    pub(super) fn of(literal: &[u8]) -> Self {
         Self::exact(&literal[1..literal.len() - 1]).unwrap_or_else(|| Self::respelled(literal))
     }
 
-    fn respelled(literal: &str) -> Self {
+    fn respelled(literal: &[u8]) -> Self {
         const LONGEST: usize = 32;
-        let Some(name) = super::unquote(literal) else { return Self::Other };
+        let Some(name) = str::from_utf8(literal).ok().and_then(super::unquote) else { return Self::Other };
         let mut folded = [0; LONGEST];
         let mut length = 0;
         for letter in name.chars().filter(|letter| !matches!(letter, '_' | '-')) {

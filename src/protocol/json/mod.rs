@@ -5,12 +5,15 @@
 
 mod key;
 mod out;
+mod payload;
 mod scan;
+mod token;
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
 use bytestring::ByteString;
+use serde::Deserialize;
 
 pub use key::Key;
 pub use out::Out;
@@ -83,12 +86,13 @@ impl std::fmt::Debug for Json {
     }
 }
 
-fn unquote(literal: &str) -> Option<Cow<'_, str>> {
-    let inside = literal.strip_prefix('"')?.strip_suffix('"')?;
-    if memchr::memchr(b'\\', inside.as_bytes()).is_none() {
-        return Some(Cow::Borrowed(inside));
+/// The text of the string that `json` starts with. What follows lets a short one be searched in a single step.
+fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    let inside = json.strip_prefix('"')?;
+    match inside.split_at(token::plain_run(inside.as_bytes(), 0)) {
+        (plain, rest) if rest.starts_with('"') => Some(Cow::Borrowed(plain)),
+        _ => String::deserialize(&mut serde_json::Deserializer::from_str(json)).ok().map(Cow::Owned),
     }
-    serde_json::from_str::<String>(literal).ok().map(Cow::Owned)
 }
 
 pub struct Document {
@@ -154,6 +158,7 @@ impl<'a> Value<'a> {
         self.node().key_start as usize..self.node().end as usize
     }
 
+    #[inline]
     pub fn raw(self) -> &'a str {
         &self.document.text[self.node().start as usize..self.node().end as usize]
     }
@@ -188,7 +193,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn text(self) -> Option<Cow<'a, str>> {
-        unquote(self.raw())
+        unquote(&self.document.text[self.node().start as usize..])
     }
 
     /// The text of a string, sharing the document's buffer where it has no escapes.

@@ -1,6 +1,6 @@
 //! Writes JSON around slices that are already JSON.
 
-use super::{Json, scan::plain_run};
+use super::{Json, token::plain_run};
 
 pub struct Out<'a>(pub &'a mut Vec<u8>);
 

@@ -2,7 +2,10 @@
 //!
 //! serde_json would need a pass for each level of raw values and another for their depth, which it does not bound.
 
-use super::Key;
+use super::{
+    Key, payload,
+    token::{atom, byte, space, string},
+};
 
 pub const MAX_DEPTH: u32 = 128;
 
@@ -35,7 +38,8 @@ pub(super) struct Node {
     pub after: u32,
 }
 
-type Scanned = Result<usize, Malformed>;
+/// Where something ends.
+pub(super) type Scanned = Result<usize, Malformed>;
 
 pub(super) fn index(text: &str, opening: Opening, max_values: usize) -> Result<(Vec<Node>, Option<Key>), Malformed> {
     if u32::try_from(text.len()).is_err() {
@@ -68,7 +72,9 @@ impl Scanner<'_> {
         self.nodes.push(Node { key, key_start, key_end, start: at as u32, end: 0, after: 0 });
         let end = match byte(bytes, at) {
             b'{' | b'[' if open => self.container(at, depth + 1)?,
-            _ => skip(bytes, at, depth)?,
+            b'{' | b'[' => payload::check(bytes, at, depth)?,
+            b'"' => string(bytes, at)?,
+            _ => atom(bytes, at)?,
         };
         let after = self.nodes.len() as u32;
         let node = &mut self.nodes[index];
@@ -93,7 +99,7 @@ impl Scanner<'_> {
         loop {
             let (key, written, open) = if is_object {
                 let (key_end, value_start) = member_key(bytes, at)?;
-                let key = if descend { Key::of(&self.text[at..key_end]) } else { Key::Other };
+                let key = if descend { Key::of(&bytes[at..key_end]) } else { Key::Other };
                 let written = (at, key_end);
                 at = value_start;
                 (key, written, key.holds_protocol())
@@ -134,180 +140,13 @@ impl Scanner<'_> {
     }
 }
 
-/// Checks one value without indexing it.
-#[inline(always)]
-fn skip(bytes: &[u8], at: usize, depth: u32) -> Scanned {
-    match byte(bytes, at) {
-        b'{' => skip_container::<true>(bytes, at, depth + 1),
-        b'[' => skip_container::<false>(bytes, at, depth + 1),
-        _ => scalar(bytes, at),
-    }
-}
-
-#[inline(always)]
-fn scalar(bytes: &[u8], at: usize) -> Scanned {
-    match byte(bytes, at) {
-        b'"' => string(bytes, at),
-        b'0'..=b'9' => number(bytes, at),
-        b'-' => number(bytes, at + 1),
-        b't' => word(bytes, at, b"true"),
-        b'f' => word(bytes, at, b"false"),
-        b'n' => word(bytes, at, b"null"),
-        _ => Err(Malformed::Syntax(at)),
-    }
-}
-
-/// Where an item's value starts: after its key, if it has one.
-#[inline(always)]
-fn item_start<const IS_OBJECT: bool>(bytes: &[u8], at: usize) -> Scanned {
-    if IS_OBJECT { Ok(member_key(bytes, at)?.1) } else { Ok(at) }
-}
-
-const WINDOW: usize = 64;
-
-fn skip_container<const IS_OBJECT: bool>(bytes: &[u8], start: usize, depth: u32) -> Scanned {
-    if depth > MAX_DEPTH {
-        return Err(Malformed::TooDeep);
-    }
-    let close = if IS_OBJECT { b'}' } else { b']' };
-    let mut at = space(bytes, start + 1);
-    if byte(bytes, at) == close {
-        return Ok(at + 1);
-    }
-    loop {
-        // The same steps, first on a window of known length, where the compiler drops most checks of a byte's place.
-        let window = bytes.get(at..).and_then(<[u8]>::first_chunk::<WINDOW>);
-        let length = window.and_then(|window| scalar(window, item_start::<IS_OBJECT>(window, 0).ok()?).ok());
-        at = match length.filter(|length| *length < WINDOW) {
-            Some(length) => at + length,
-            None => skip(bytes, item_start::<IS_OBJECT>(bytes, at)?, depth)?,
-        };
-        if byte(bytes, at) != b',' {
-            at = space(bytes, at);
-            match byte(bytes, at) {
-                b',' => {}
-                next if next == close => return Ok(at + 1),
-                _ => return Err(Malformed::Syntax(at)),
-            }
-        }
-        at = space(bytes, at + 1);
-    }
-}
-
-/// Past the end reads as NUL, which is valid nowhere.
-#[inline(always)]
-fn byte(bytes: &[u8], at: usize) -> u8 {
-    bytes.get(at).copied().unwrap_or(0)
-}
-
-#[inline(always)]
-fn space(bytes: &[u8], mut at: usize) -> usize {
-    while byte(bytes, at) <= b' ' && matches!(byte(bytes, at), b' ' | b'\n' | b'\r' | b'\t') {
-        at += 1;
-    }
-    at
-}
-
 /// Where a key ends and where its value starts.
 #[inline(always)]
 fn member_key(bytes: &[u8], at: usize) -> Result<(usize, usize), Malformed> {
     if byte(bytes, at) != b'"' {
         return Err(Malformed::Syntax(at));
     }
-    let end = key(bytes, at)?;
-    let colon = if byte(bytes, end) == b':' { end } else { space(bytes, end) };
+    let end = string(bytes, at)?;
+    let colon = space(bytes, end);
     if byte(bytes, colon) == b':' { Ok((end, space(bytes, colon + 1))) } else { Err(Malformed::Syntax(colon)) }
-}
-
-/// Keys are short and come again, so a byte at a time, with its branches predicted, beats waiting on a vector.
-#[inline(always)]
-fn key(bytes: &[u8], quote: usize) -> Scanned {
-    if let Some(start) = bytes.get(quote + 1..quote + 17) {
-        for (length, &byte) in start.iter().enumerate() {
-            if !IS_PLAIN[usize::from(byte)] {
-                if byte == b'"' {
-                    return Ok(quote + length + 2);
-                }
-                break;
-            }
-        }
-    }
-    string(bytes, quote)
-}
-
-/// Whether a byte can stand in a string as it is.
-const IS_PLAIN: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], b' ' as usize);
-    while byte < table.len() {
-        table[byte] = byte != b'"' as usize && byte != b'\\' as usize;
-        byte += 1;
-    }
-    table
-};
-
-#[inline(always)]
-fn word<const N: usize>(bytes: &[u8], at: usize, word: &[u8; N]) -> Scanned {
-    if bytes[at..].starts_with(word) { Ok(at + N) } else { Err(Malformed::Syntax(at)) }
-}
-
-#[inline(always)]
-fn digits(bytes: &[u8], start: usize) -> Scanned {
-    let mut at = start;
-    while byte(bytes, at).is_ascii_digit() {
-        at += 1;
-    }
-    if at > start { Ok(at) } else { Err(Malformed::Syntax(at)) }
-}
-
-/// A number, after its sign.
-#[inline(always)]
-fn number(bytes: &[u8], mut at: usize) -> Scanned {
-    at = if byte(bytes, at) == b'0' { at + 1 } else { digits(bytes, at)? };
-    if byte(bytes, at) == b'.' {
-        at = digits(bytes, at + 1)?;
-    }
-    if byte(bytes, at) | 0x20 == b'e' {
-        at = digits(bytes, at + 1 + usize::from(matches!(byte(bytes, at + 1), b'+' | b'-')))?;
-    }
-    Ok(at)
-}
-
-#[inline(always)]
-fn string(bytes: &[u8], quote: usize) -> Scanned {
-    let mut at = quote + 1;
-    loop {
-        at = plain_run(bytes, at);
-        match byte(bytes, at) {
-            b'"' => return Ok(at + 1),
-            b'\\' => at = escape(bytes, at)?,
-            _ => return Err(Malformed::Syntax(at)),
-        }
-    }
-}
-
-fn escape(bytes: &[u8], at: usize) -> Scanned {
-    match byte(bytes, at + 1) {
-        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok(at + 2),
-        b'u' if bytes.get(at + 2..at + 6).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit)) => Ok(at + 6),
-        _ => Err(Malformed::Syntax(at)),
-    }
-}
-
-/// The first byte from `at` that cannot stand in a string as it is, or the end.
-#[inline(always)]
-pub(super) fn plain_run(bytes: &[u8], mut at: usize) -> usize {
-    use wide::u8x16;
-    while let Some(chunk) = bytes.get(at..at + 16).and_then(|chunk| <[u8; 16]>::try_from(chunk).ok()) {
-        let chunk = u8x16::from_array(chunk);
-        let control = chunk.min(u8x16::splat(0x1F)).simd_eq(chunk);
-        let special = (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask();
-        if special != 0 {
-            return at + special.trailing_zeros() as usize;
-        }
-        at += 16;
-    }
-    while bytes.get(at).is_some_and(|&byte| IS_PLAIN[usize::from(byte)]) {
-        at += 1;
-    }
-    at
 }
