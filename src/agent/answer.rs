@@ -17,10 +17,9 @@ pub struct Answer {
     pub headers: HeaderMap,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and a box would cost every call")]
 pub enum Payload {
     Reply {
-        outcome: Outcome,
+        outcome: Box<Outcome>,
         /// The agent's own bytes, which go to the client in place of `outcome`.
         verbatim: Option<Bytes>,
     },
@@ -75,7 +74,7 @@ impl Item {
 
 impl Answer {
     pub fn of(outcome: Outcome) -> Self {
-        Self { payload: Payload::Reply { outcome, verbatim: None }, replica: None, headers: HeaderMap::new() }
+        Self { payload: Payload::of(outcome), replica: None, headers: HeaderMap::new() }
     }
 
     pub fn of_task(task: Task) -> Self {
@@ -89,17 +88,20 @@ impl Answer {
 
     /// The task or message, where the answer is not a stream.
     pub fn event(&self) -> Option<&Event> {
-        match &self.payload {
-            Payload::Reply { outcome: Outcome::Event(event), .. } => Some(event),
-            _ => None,
-        }
+        if let Some(Outcome::Event(event)) = self.outcome() { Some(event) } else { None }
+    }
+
+    pub fn outcome(&self) -> Option<&Outcome> {
+        if let Payload::Reply { outcome, .. } = &self.payload { Some(outcome) } else { None }
     }
 
     pub fn into_task(self) -> Result<Task, Error> {
-        match self.payload {
-            Payload::Reply { outcome: Outcome::Event(Event::Task(task)), .. } => Ok(task),
-            _ => Err(Error::invalid_reply("it is not a task")),
+        if let Payload::Reply { outcome, .. } = self.payload
+            && let Outcome::Event(Event::Task(task)) = *outcome
+        {
+            return Ok(task);
         }
+        Err(Error::invalid_reply("it is not a task"))
     }
 
     /// Puts the stream through `wrap`. A reply stays as it is.
@@ -115,12 +117,19 @@ impl Answer {
 }
 
 impl Payload {
+    /// A reply that is to be written for the client.
+    pub fn of(outcome: Outcome) -> Self {
+        Self::Reply { outcome: Box::new(outcome), verbatim: None }
+    }
+
     /// Some agents answer a streaming call with one reply, which is then a stream of one event.
     pub fn into_feed(self) -> Feed {
         let only = match self {
             Self::Stream { feed, .. } => return feed,
-            Self::Reply { outcome: Outcome::Event(event), .. } => Ok(vec![Item::Event(event)]),
-            Self::Reply { .. } => Err(Error::invalid_reply("it is neither a task nor a message")),
+            Self::Reply { outcome, .. } => match *outcome {
+                Outcome::Event(event) => Ok(vec![Item::Event(event)]),
+                _ => Err(Error::invalid_reply("it is neither a task nor a message")),
+            },
         };
         futures_util::stream::iter([only]).boxed()
     }

@@ -97,7 +97,7 @@ pub trait Witness: Send + Sync {
 
 #[derive(Clone)]
 pub struct Call {
-    request: Request,
+    request: Box<Request>,
     pub origin: Arc<Origin>,
     pub profile: Arc<Profile>,
     pub client: Option<Client>,
@@ -110,7 +110,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(request: Request, origin: Arc<Origin>, profile: Arc<Profile>, client: Option<Client>) -> Self {
+    pub fn new(request: Box<Request>, origin: Arc<Origin>, profile: Arc<Profile>, client: Option<Client>) -> Self {
         let (placement, session, reads_every_event, witnesses) = Default::default();
         Self { request, origin, profile, client, placement, session, reads_every_event, witnesses }
     }
@@ -125,6 +125,14 @@ impl Call {
             client.body = None;
         }
         &mut self.request
+    }
+
+    /// Keeps only what reading the answer needs, so that a large request is not in memory while the agent works.
+    pub fn shed_content(&mut self) {
+        let Request { operation, history_length, ref ids, .. } = *self.request;
+        let mut kept = Request { operation, history_length, ..Request::default() };
+        kept.ids.fill_from(ids);
+        *self.edit() = kept;
     }
 
     pub fn operation(&self) -> Operation {
@@ -150,7 +158,8 @@ impl Call {
 
     /// A call of the gateway's own, for the same caller and to the same replica.
     pub fn related(&self, operation: Operation, task: Option<Id>) -> Self {
-        let call = Self::new(Request::about(operation, task), self.origin.clone(), self.profile.clone(), None);
+        let call =
+            Self::new(Box::new(Request::about(operation, task)), self.origin.clone(), self.profile.clone(), None);
         Self { placement: self.placement, session: self.session.clone(), ..call }
     }
 

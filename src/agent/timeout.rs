@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::protocol::{Error, Reason};
 
 impl Error {
+    #[cold]
     pub fn timed_out(after: Duration) -> Self {
         Self::new(
             Reason::AgentTimeout,

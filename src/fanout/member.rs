@@ -49,7 +49,7 @@ pub async fn cancel(backend: &Backend, origin: &Arc<Origin>, task: Option<Id>) {
 }
 
 async fn perform(backend: &Backend, origin: &Arc<Origin>, request: Request) -> Result<Answer, Error> {
-    let call = Call::new(request, origin.clone(), backend.profile().await?, None);
+    let call = Call::new(Box::new(request), origin.clone(), backend.profile().await?, None);
     backend.agent.clone().perform(call).await
 }
 

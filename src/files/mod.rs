@@ -60,7 +60,8 @@ impl Agent for FileRelay {
             let caller = *call.caller();
             let mut answer = self.inner.clone().perform(call).await?;
             let replica = answer.replica;
-            if let Payload::Reply { outcome: Outcome::Event(event), verbatim } = &mut answer.payload
+            if let Payload::Reply { outcome, verbatim } = &mut answer.payload
+                && let Outcome::Event(event) = &mut **outcome
                 && self.replace_links(&caller, replica, event).await
             {
                 *verbatim = None;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Body, Exchange, Gateway, Route, read, respond};
 use crate::{
-    agent::{Answer, Call, Payload, Pending, Profile},
+    agent::{Answer, Call, Pending, Profile},
     protocol::{
         Dialect, Error, Reason,
         card::{Card, Front},
@@ -55,7 +55,7 @@ impl Route {
         Box::pin(async move {
             let (profile, dialect) = (call.profile.clone(), call.client_dialect().unwrap_or(Dialect::V1));
             let answer = self.backend.agent.clone().perform(call).await?;
-            let Payload::Reply { outcome: Outcome::Raw(card), .. } = &answer.payload else {
+            let Some(Outcome::Raw(card)) = answer.outcome() else {
                 return Err(Error::invalid_reply("it is not a card"));
             };
             let card = Card::read(card.as_str().as_bytes(), &self.backend.name).map_err(Error::invalid_reply)?;

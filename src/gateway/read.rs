@@ -1,15 +1,23 @@
 //! Reads a request's body within its limits.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{Method, Version, header, request::Parts};
-use http_body::Body;
+use http_body::{Body, Frame};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
+use tokio::time::Sleep;
 
 use crate::{
-    net::{Budget, Buffer},
+    net::{Budget, Buffer, hushed, poll_again},
     protocol::{Binding, Error, Reason},
 };
 
@@ -24,24 +32,37 @@ pub fn too_large(limit: usize) -> Error {
 pub async fn body(body: &mut Incoming, limit: usize, memory: &Arc<Budget>) -> Result<Bytes, Error> {
     let declared = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit);
     let mut buffer = Buffer::new(memory, declared.ok_or_else(|| too_large(limit))?);
-    let reading = async {
-        while !body.is_end_stream()
-            && let Some(frame) = body.frame().await
-        {
-            let broken = |_| Error::new(Reason::BodyBroken, "The body broke off, or its framing is not valid");
-            let Ok(chunk) = frame.map_err(broken)?.into_data() else { continue };
-            if buffer.length() + chunk.len() > limit {
-                return Err(too_large(limit));
-            }
-            buffer.push(chunk)?;
+    let mut deadline = None;
+    while !body.is_end_stream()
+        && let Some(frame) = poll_fn(|cx| poll_frame(body, &mut deadline, cx)).await?
+    {
+        let Ok(chunk) = frame.into_data() else { continue };
+        if buffer.length() + chunk.len() > limit {
+            return Err(too_large(limit));
         }
-        Ok(())
-    };
-    let late = |_| Error::new(Reason::BodyTimeout, "The body was not sent within 60 s");
-    tokio::time::timeout(BODY_TIME, reading).await.map_err(late)??;
+        buffer.push(chunk)?;
+    }
     // Editors add a byte-order mark that not every agent takes.
     let bytes = buffer.finish();
     Ok(if bytes.starts_with("\u{FEFF}".as_bytes()) { bytes.slice(3..) } else { bytes })
+}
+
+/// Most bodies come with their head, and so never start the timer.
+fn poll_frame(
+    body: &mut Incoming,
+    deadline: &mut Option<Pin<Box<Sleep>>>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<Option<Frame<Bytes>>, Error>> {
+    let (polled, wants_more) = hushed(|| Pin::new(&mut *body).poll_frame(cx));
+    if wants_more && !body.is_end_stream() {
+        poll_again();
+    }
+    let Poll::Ready(frame) = polled else {
+        ready!(deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(BODY_TIME))).as_mut().poll(cx));
+        return Poll::Ready(Err(Error::new(Reason::BodyTimeout, "The body was not sent within 60 s")));
+    };
+    let broken = |_| Error::new(Reason::BodyBroken, "The body broke off, or its framing is not valid");
+    Poll::Ready(frame.transpose().map_err(broken))
 }
 
 /// Dropping an unread HTTP/2 body resets its stream, and some clients, curl among them, then lose the refusal that

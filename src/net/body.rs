@@ -11,7 +11,7 @@ use http::HeaderMap;
 use http_body::{Body as _, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::{Pool, pool::Connection};
+use super::{Pool, hushed, pool::Connection};
 
 /// How much of what is ready goes into one piece.
 const PIECE_BYTES: usize = 64 << 10;
@@ -80,13 +80,13 @@ impl Body {
     fn poll_incoming(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let mut incoming = Pin::new(&mut self.incoming);
         let Some((connection, _)) = &mut self.connection else { return incoming.poll_frame(cx) };
-        // Only the connection feeds the body, and the connection wakes this task.
-        let mut unwoken = Context::from_waker(Waker::noop());
-        if let ready @ Poll::Ready(_) = incoming.as_mut().poll_frame(&mut unwoken) {
+        // Only the connection feeds the body. It is driven from here, and its socket wakes this task.
+        let mut take = || hushed(|| incoming.as_mut().poll_frame(&mut Context::from_waker(Waker::noop()))).0;
+        if let ready @ Poll::Ready(_) = take() {
             return ready;
         }
         connection.drive(cx);
-        incoming.poll_frame(&mut unwoken)
+        take()
     }
 }
 

@@ -41,9 +41,9 @@ impl Budget {
     }
 
     /// Charges bytes that are already made for as long as they live, or gives them back if they do not fit.
-    pub fn hold(self: &Arc<Self>, bytes: Vec<u8>) -> Result<Bytes, Vec<u8>> {
+    pub fn hold(self: &Arc<Self>, bytes: Bytes) -> Result<Bytes, Bytes> {
         if bytes.len() <= UNCHARGED_BYTES {
-            return Ok(bytes.into());
+            return Ok(bytes);
         }
         match self.charge(bytes.len()) {
             Ok(charge) => Ok(Bytes::from_owner(Charged(bytes, charge))),
@@ -113,11 +113,11 @@ pub struct Buffer<'a> {
     joined: Option<Charged>,
 }
 
-struct Charged(Vec<u8>, Charge);
+struct Charged<B = Vec<u8>>(B, Charge);
 
-impl AsRef<[u8]> for Charged {
+impl<B: AsRef<[u8]>> AsRef<[u8]> for Charged<B> {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        self.0.as_ref()
     }
 }
 

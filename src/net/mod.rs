@@ -1,8 +1,10 @@
 //! Calls that the gateway makes: to agents, issuers, webhook receivers and collectors.
 
+mod batch;
 mod body;
 mod budget;
 mod dial;
+mod hush;
 mod pool;
 mod read_ahead;
 pub mod tls;
@@ -11,11 +13,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response, header};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 
+pub use batch::BatchedSocket;
 pub use body::Body;
 pub use budget::{Budget, Buffer, Charge, Overflow};
 pub use dial::{Endpoint, path_and_query};
+pub use hush::{hushable, hushed, poll_again};
 pub use pool::{Pool, Protocol, SendError};
 pub use read_ahead::ReadAhead;
 pub use tls::Trust;
@@ -35,7 +39,8 @@ pub async fn fetch(
     let agent = concat!("a2a-gateway/", env!("CARGO_PKG_VERSION"));
     request.headers_mut().insert(header::USER_AGENT, header::HeaderValue::from_static(agent));
     let exchange = async {
-        let (head, body) = Pool::new(endpoint, Protocol::Http1).send(request.map(Full::new)).await?.into_parts();
+        let (head, body) =
+            Pool::new(endpoint, Protocol::Http1).send(request.map(|body| Box::new(body.into()))).await?.into_parts();
         Ok(Response::from_parts(head, Limited::new(body, FETCH_BYTES).collect().await?.to_bytes()))
     };
     tokio::time::timeout(FETCH_TIME, exchange).await.map_err(|_| "no answer within 10 s")?
@@ -44,4 +49,10 @@ pub async fn fetch(
 /// An error with all its causes, for a log.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// `Box::pin`, but with the box made first, so that a large future is built in it rather than copied there.
+#[inline(always)]
+pub fn boxed<F>(future: impl FnOnce() -> F) -> std::pin::Pin<Box<F>> {
+    Box::write(Box::new_uninit(), future()).into()
 }

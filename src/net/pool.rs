@@ -24,6 +24,10 @@ use super::{Body, Endpoint, describe, dial::Socket};
 /// Below the 5 s after which uvicorn closes a connection.
 const IDLE_TIME: Duration = Duration::from_secs(4);
 
+/// A request's body. hyper gives each connection room for 32 requests, and without the box an open stream would keep
+/// a page more of that in memory.
+pub type Outgoing = Box<Full<Bytes>>;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
     Http1,
@@ -44,7 +48,7 @@ pub struct Pool {
     host: Option<HeaderValue>,
     protocol: Protocol,
     idle: Mutex<Idle>,
-    multiplexed: tokio::sync::Mutex<Option<http2::SendRequest<Full<Bytes>>>>,
+    multiplexed: tokio::sync::Mutex<Option<http2::SendRequest<Outgoing>>>,
 }
 
 #[derive(Default)]
@@ -55,9 +59,9 @@ struct Idle {
 }
 
 pub(super) struct Connection {
-    sender: http1::SendRequest<Full<Bytes>>,
+    sender: http1::SendRequest<Outgoing>,
     /// `None` once it has closed.
-    driver: Option<http1::Connection<TokioIo<Socket>, Full<Bytes>>>,
+    driver: Option<http1::Connection<TokioIo<Socket>, Outgoing>>,
 }
 
 impl Connection {
@@ -84,11 +88,13 @@ impl Pool {
     }
 
     /// Sends a request whose URI is a path.
-    pub async fn send(self: &Arc<Self>, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, SendError> {
+    pub async fn send(self: &Arc<Self>, mut request: Request<Outgoing>) -> Result<Response<Body>, SendError> {
         if self.protocol == Protocol::Http2 {
             return Box::pin(self.send_multiplexed(request)).await;
         }
-        request.headers_mut().extend(self.host.clone().map(|host| (header::HOST, host)));
+        if let Some(host) = &self.host {
+            request.headers_mut().insert(header::HOST, host.clone());
+        }
         loop {
             let (mut connection, reused) = match self.take_idle() {
                 Some(connection) => (connection, true),
@@ -138,7 +144,7 @@ impl Pool {
         }
     }
 
-    async fn send_multiplexed(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, SendError> {
+    async fn send_multiplexed(&self, mut request: Request<Outgoing>) -> Result<Response<Body>, SendError> {
         let unsent = |error| SendError::Connect(io::Error::other(error));
         let scheme = if self.endpoint.trust.is_some() { "https" } else { "http" };
         let uri = format!("{scheme}://{}{}", self.endpoint.authority, request.uri());

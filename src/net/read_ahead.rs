@@ -7,22 +7,21 @@ use std::{
 };
 
 use bytes::{Buf, BytesMut};
-use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::TcpStream,
-};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::BatchedSocket;
 
 const AHEAD_BYTES: usize = 64 << 10;
 
 /// Reads ahead only while reads keep coming back full, so a connection that is idle or lightly used has no buffer.
 pub struct ReadAhead {
-    socket: TcpStream,
+    socket: BatchedSocket,
     ahead: BytesMut,
     is_busy: bool,
 }
 
 impl ReadAhead {
-    pub fn new(socket: TcpStream) -> Self {
+    pub fn new(socket: BatchedSocket) -> Self {
         Self { socket, ahead: BytesMut::new(), is_busy: false }
     }
 }

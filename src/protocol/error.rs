@@ -131,12 +131,14 @@ pub struct AgentError {
 }
 
 impl Error {
+    #[cold]
     pub fn new(reason: Reason, message: impl Into<Cow<'static, str>>) -> Self {
         let message = message.into();
         let (cause, retry_after, challenge, allow, agent) = Default::default();
         Self(Box::new(Details { reason, message, cause, retry_after, challenge, allow, agent, unsent: false }))
     }
 
+    #[cold]
     pub fn from_agent(reason: Reason, message: impl Into<Cow<'static, str>>, agent: AgentError) -> Self {
         let mut error = Self::new(reason, message);
         error.agent = Some(agent);
@@ -144,10 +146,12 @@ impl Error {
     }
 
     /// The same whether the task is unknown or someone else's.
+    #[cold]
     pub fn task_not_found() -> Self {
         Self::new(Reason::TaskNotFound, "Task not found")
     }
 
+    #[cold]
     pub fn invalid_reply(why: impl std::fmt::Display) -> Self {
         Self::new(Reason::InvalidReply, format!("The agent's reply cannot be understood: {why}"))
     }
@@ -156,10 +160,12 @@ impl Error {
         Self::new(Reason::AgentBrokeOff, "The agent's stream ended before its task had settled")
     }
 
+    #[cold]
     pub fn broke_off(cause: impl std::fmt::Display) -> Self {
         Self::new(Reason::AgentBrokeOff, "The agent's connection broke off").caused_by(cause)
     }
 
+    #[cold]
     pub fn only_method(method: http::Method) -> Self {
         let mut error = Self::new(Reason::HttpMethod, format!("This URL takes only {method}"));
         error.allow = Some(method);
@@ -176,6 +182,7 @@ impl Error {
         self
     }
 
+    #[cold]
     pub fn unsent(mut self) -> Self {
         self.0.unsent = true;
         self

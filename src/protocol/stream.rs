@@ -6,7 +6,7 @@ use super::{
     Binding, Dialect, Error, Operation, Wire,
     binding::{self, Envelope, grpc, json_rpc, rest},
     dialect::{intugle, v1, v03},
-    json::{Key, Out},
+    json::{Document, Key, Out},
     model::{Event, Ids, Outcome, detach},
     read::Marks,
     sse,
@@ -36,12 +36,15 @@ impl EventReader {
 
     /// An error is the agent's own, or says why its event cannot be read.
     pub fn read(&mut self, data: Bytes) -> Result<(Event, Marks), Error> {
-        let document = binding::parse_reply(data)?;
+        self.read_document(&binding::parse_reply(data)?)
+    }
+
+    pub fn read_document(&mut self, document: &Document) -> Result<(Event, Marks), Error> {
         let root = document.root();
         if let Some(intugle) = self.intugle.as_mut().filter(|_| root.get(Key::Type).is_some()) {
             return Ok((intugle.read(root).map_err(|flaw| flaw.in_reply())?, Marks::default()));
         }
-        let (Outcome::Event(mut event), marks) = self.wire.read_reply(Operation::Stream, &document)? else {
+        let (Outcome::Event(mut event), marks) = self.wire.read_reply(Operation::Stream, document)? else {
             return Err(Error::invalid_reply("it is not an event"));
         };
         if let Some(ids) = event.task_ids_mut() {

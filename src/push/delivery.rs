@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use http_body_util::Full;
 
 use super::{Hook, Relay, queue::count};
 use crate::{
@@ -114,7 +113,7 @@ impl Relay {
             Some(pool) => pool,
             None => connections.insert(Pool::new(self.destinations.load_full().endpoint(&url).await?, Protocol::Http1)),
         };
-        let mut request = http::Request::post(net::path_and_query(&url)).body(Full::new(body))?;
+        let mut request = http::Request::post(net::path_and_query(&url)).body(Box::new(body.into()))?;
         *request.headers_mut() = headers(&config, hook.dialect)?;
         let mut response = pool.send(request).await?;
         // Reading a short reply to its end lets the next notification use the connection.

@@ -2,10 +2,11 @@
 
 use std::{
     convert::Infallible,
-    future::Future,
+    future::{Future, poll_fn},
     net::SocketAddr,
     pin::{Pin, pin},
     sync::Arc,
+    task::Poll,
     time::Duration,
 };
 
@@ -18,6 +19,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
+    task::unconstrained,
     time::timeout,
 };
 use tokio_util::{either::Either, sync::CancellationToken, task::task_tracker::TaskTrackerToken};
@@ -27,12 +29,12 @@ use super::{
     stall::StreamExecutor,
     watch::{Activity, HEAD_TIME, Verdict, Watched},
 };
-use crate::net::{Charge, ReadAhead};
+use crate::net::{BatchedSocket, Charge, ReadAhead, boxed, hushable};
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const LINGER_TIME: Duration = Duration::from_secs(2);
 
-type Socket = Either<TcpStream, Box<tokio_rustls::server::TlsStream<ReadAhead>>>;
+type Socket = Either<BatchedSocket, Box<tokio_rustls::server::TlsStream<ReadAhead>>>;
 
 struct Shared<H> {
     server: Arc<Server<H>>,
@@ -63,7 +65,7 @@ pub async fn serve<H: Handler>(
     let service = service_fn(|request| {
         let (shared, open) = (shared.clone(), activity.open_request());
         // Boxed, or hyper would keep room for it for as long as the connection lasts.
-        Box::pin(async move {
+        boxed(|| async move {
             let response = shared.server.handler.handle(request, &shared.peer).await;
             Ok::<_, Infallible>(response.map(|body| open.until_end_of(body)))
         })
@@ -78,7 +80,7 @@ pub async fn serve<H: Handler>(
         let mut builder = http1::Builder::new();
         builder.header_read_timeout(None).max_header_size(MAX_HEAD_BYTES).max_buf_size(128 << 10);
         let connection = Box::pin(builder.serve_connection(io, service));
-        supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing).await
+        hushable(pin!(supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing))).await
     };
     drop(open);
     if ended_in_order {
@@ -91,9 +93,9 @@ async fn handshake(tls: Option<Arc<rustls::ServerConfig>>, socket: TcpStream) ->
     let Some(tls) = tls else {
         let mut start = [0; 3];
         socket.peek(&mut start).await?;
-        return Ok((Either::Left(socket), &start == b"PRI"));
+        return Ok((Either::Left(BatchedSocket::new(socket)), &start == b"PRI"));
     };
-    let socket = tokio_rustls::TlsAcceptor::from(tls).accept(ReadAhead::new(socket)).await?;
+    let socket = tokio_rustls::TlsAcceptor::from(tls).accept(ReadAhead::new(BatchedSocket::new(socket))).await?;
     let is_http2 = socket.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Either::Right(Box::new(socket)), is_http2))
 }
@@ -110,15 +112,25 @@ async fn supervise<C: Future>(
     let mut shutdown = pin!(closing.cancelled());
     let (mut is_shutting_down, mut is_closing) = (false, false);
     loop {
-        let verdict = tokio::select! {
-            biased;
-            _ = connection.as_mut() => return true,
-            () = check.as_mut() => verdicts.next(check.as_mut()),
-            () = shutdown.as_mut(), if !is_shutting_down => {
-                is_shutting_down = true;
-                Verdict::Carry
+        let mut is_armed = false;
+        let verdict = poll_fn(|cx| {
+            if connection.as_mut().poll(cx).is_ready() {
+                return Poll::Ready(None);
             }
-        };
+            // These two keep the task's waker, so they are polled again only when they are due.
+            let is_due = check.is_elapsed() || (!is_shutting_down && closing.is_cancelled());
+            if std::mem::replace(&mut is_armed, true) && !is_due {
+                Poll::Pending
+            } else if pin!(unconstrained(check.as_mut())).poll(cx).is_ready() {
+                Poll::Ready(Some(verdicts.next(check.as_mut())))
+            } else if !is_shutting_down && shutdown.as_mut().poll(cx).is_ready() {
+                is_shutting_down = true;
+                Poll::Ready(Some(Verdict::Carry))
+            } else {
+                Poll::Pending
+            }
+        });
+        let Some(verdict) = verdict.await else { return true };
         // A new connection's first request may be on its way, so that one is closed at the next check.
         let closes =
             verdict == Verdict::Close || (is_shutting_down && (activity.has_served() || verdicts.has_checked()));

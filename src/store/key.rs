@@ -9,7 +9,7 @@ pub type Field = SmallVec<[u8; 24]>;
 
 /// Hashes several parts so that no other split of the same bytes gives the same result.
 pub fn digest(parts: &[&[u8]]) -> Digest {
-    let mut joined = SmallVec::<[u8; 128]>::new();
+    let mut joined = Vec::with_capacity(128);
     for part in parts {
         joined.extend_from_slice(&(part.len() as u32).to_le_bytes());
         joined.extend_from_slice(part);

@@ -88,6 +88,7 @@ pub struct Ledger {
     pub store: Arc<dyn Store>,
     pub retention: Retention,
     agent: Arc<str>,
+    agent_digest: Digest,
     tag: Tag,
     neighbourhood: Arc<Neighbourhood>,
 }
@@ -99,7 +100,8 @@ impl Ledger {
         agent: Arc<str>,
         neighbourhood: Arc<Neighbourhood>,
     ) -> Arc<Self> {
-        Arc::new(Self { store, retention, tag: short(&[agent.as_bytes()]), agent, neighbourhood })
+        let (agent_digest, tag) = (digest(&[agent.as_bytes()]), short(&[agent.as_bytes()]));
+        Arc::new(Self { store, retention, agent, agent_digest, tag, neighbourhood })
     }
 
     fn claims_on(&self, task: &str) -> Key {
@@ -107,13 +109,16 @@ impl Ledger {
     }
 
     pub fn tasks_of(&self, caller: &Digest) -> Key {
-        Key::new(Table::CallerTasks, &[self.agent.as_bytes(), caller])
+        // Both are hashes already.
+        Key { table: Table::CallerTasks, digest: std::array::from_fn(|index| self.agent_digest[index] ^ caller[index]) }
     }
 
     fn claimant(&self, caller: &Digest) -> Field {
-        let mut field = Field::from_slice(caller);
-        field.extend_from_slice(&self.tag);
-        field
+        let mut field = [0; _];
+        let (who, tag) = field.split_at_mut(caller.len());
+        who.copy_from_slice(caller);
+        tag.copy_from_slice(&self.tag);
+        Field::from_buf(field)
     }
 
     /// The caller's record of a task, whoever else may have one.

@@ -1,9 +1,9 @@
 //! Gets a request to a replica, trying again only where that cannot run anything twice.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem::take, sync::Arc, time::Duration};
 
 use http::{HeaderMap, Request, Response, StatusCode};
-use http_body_util::Full;
+
 use tower::retry::budget::Budget;
 
 use super::{Remote, Replica, unreachable};
@@ -50,13 +50,19 @@ impl Remote {
             let occupancy = self.occupy(attempt.placement, &failed)?;
             let replica = &occupancy.replica;
             let credential = self.credential.header(Some(attempt.origin)).await?;
-            let mut request = Request::new(Full::new(attempt.prepared.body.clone()));
+            let may_repeat = attempt.is_repeatable || self.credential.can_renew() || self.replicas.are_several();
+            let (headers, body) = if may_repeat {
+                (attempt.headers.clone(), attempt.prepared.body.clone())
+            } else {
+                (take(&mut attempt.headers), take(&mut attempt.prepared.body))
+            };
+            let mut request = Request::new(Box::new(body.into()));
             *request.method_mut() = attempt.prepared.method.clone();
             *request.uri_mut() = replica.uri(&attempt.prepared.suffix, attempt.from_root)?;
-            let may_repeat = attempt.is_repeatable || self.credential.can_renew() || self.replicas.are_several();
-            *request.headers_mut() =
-                if may_repeat { attempt.headers.clone() } else { std::mem::take(&mut attempt.headers) };
-            request.headers_mut().extend(credential.clone());
+            *request.headers_mut() = headers;
+            if let Some((name, value)) = &credential {
+                request.headers_mut().insert(name, value.clone());
+            }
 
             let sent = replica.pool.send(request).await;
             let is_unsent = matches!(sent, Err(SendError::Connect(_)));

@@ -2,13 +2,15 @@
 //!
 //! A client's header could select someone else's session at the agent, so those go by an allow list.
 
+use std::sync::OnceLock;
+
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::{Remote, Replica};
 use crate::{
     agent::{Call, Origin},
     config,
-    protocol::{Binding, Dialect},
+    protocol::{Binding, Dialect, Wire},
 };
 
 const VERSION: HeaderName = HeaderName::from_static("a2a-version");
@@ -16,9 +18,16 @@ const CALLER: HeaderName = HeaderName::from_static("x-a2a-caller");
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
-pub(super) fn forwarded(public_url: &url::Url) -> Vec<(HeaderName, HeaderValue)> {
-    let pairs = [("x-forwarded-proto", public_url.scheme()), ("x-forwarded-host", public_url.authority())];
-    pairs.into_iter().filter_map(|(name, value)| Some((HeaderName::from_static(name), value.parse().ok()?))).collect()
+/// What every call to an agent has, by its dialect and whether it streams. A copy costs less than filling a map.
+#[derive(Default)]
+pub(super) struct FixedHeaders([[OnceLock<Box<HeaderMap>>; 2]; Dialect::ALL.len()]);
+
+pub(super) fn add_origin(origin: &Origin, headers: &mut HeaderMap) {
+    headers.insert(CALLER, origin.caller.header.clone());
+    headers.insert(REQUEST_ID, origin.request_id.clone());
+    if let Some(address) = &origin.forwarded_for {
+        headers.insert(FORWARDED_FOR, address.clone());
+    }
 }
 
 fn is_extensions(name: &str) -> bool {
@@ -81,41 +90,52 @@ fn stays_with_gateway(name: &str) -> bool {
 impl Remote {
     pub(super) fn request_headers(&self, call: &Call) -> HeaderMap {
         let (config, wire) = (&self.settings.agent, call.profile.wire);
-        let mut headers = HeaderMap::with_capacity(12);
+        let fixed = self.fixed_headers(wire, call.operation().streams());
+        let mut headers = fixed.clone();
         for (name, value) in &call.origin.headers {
             if is_extensions(name.as_str()) {
                 headers.append(HeaderName::from_static(wire.dialect.extensions_header()), value.clone());
-            } else if passes_to_agent(name.as_str()) || config.forward_headers.iter().any(|listed| listed.0 == name) {
+            } else if (passes_to_agent(name.as_str()) || config.forward_headers.iter().any(|listed| listed.0 == name))
+                && !fixed.contains_key(name)
+            {
                 headers.append(name, value.clone());
             }
         }
-        self.add_origin_headers(&call.origin, &mut headers);
-        let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
-        if wire.binding == Binding::Grpc {
-            set(header::CONTENT_TYPE, "application/grpc");
-            set(header::TE, "trailers");
-        } else {
-            set(header::CONTENT_TYPE, "application/json");
-            set(header::ACCEPT, if call.operation().streams() { "text/event-stream" } else { "application/json" });
-        }
-        if wire.dialect != Dialect::Intugle {
-            set(VERSION, wire.dialect.name());
-        }
+        add_origin(&call.origin, &mut headers);
         if let (Some(name), Some(session)) = (&config.session_header, &call.session) {
             headers.extend(session.parse().ok().map(|session| (name.0.clone(), session)));
         }
         headers
     }
 
-    pub(super) fn add_origin_headers(&self, origin: &Origin, headers: &mut HeaderMap) {
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        headers.insert(CALLER, origin.caller.header.clone());
-        headers.insert(REQUEST_ID, origin.request_id.clone());
-        if let Some(address) = &origin.forwarded_for {
-            headers.insert(FORWARDED_FOR, address.clone());
-        }
-        for (name, value) in &self.forwarded {
-            headers.insert(name, value.clone());
+    fn fixed_headers(&self, wire: Wire, streams: bool) -> &HeaderMap {
+        self.fixed.0[wire.dialect as usize][usize::from(streams)].get_or_init(|| {
+            let mut headers = HeaderMap::with_capacity(12);
+            self.add_gateway(&mut headers);
+            let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
+            if wire.binding == Binding::Grpc {
+                set(header::CONTENT_TYPE, "application/grpc");
+                set(header::TE, "trailers");
+            } else {
+                set(header::CONTENT_TYPE, "application/json");
+                set(header::ACCEPT, if streams { "text/event-stream" } else { "application/json" });
+            }
+            if wire.dialect != Dialect::Intugle {
+                set(VERSION, wire.dialect.name());
+            }
+            Box::new(headers)
+        })
+    }
+
+    pub(super) fn add_gateway(&self, headers: &mut HeaderMap) {
+        let url = &self.settings.public_url;
+        let pairs = [
+            ("accept-encoding", "identity"),
+            ("x-forwarded-proto", url.scheme()),
+            ("x-forwarded-host", url.authority()),
+        ];
+        for (name, value) in pairs {
+            headers.extend(value.parse().ok().map(|value| (HeaderName::from_static(name), value)));
         }
     }
 

@@ -8,10 +8,11 @@ mod headers;
 mod replicas;
 mod reply;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Response};
+use futures_util::FutureExt;
+use http::{HeaderMap, Method, Response};
 use tower::retry::budget::TpsBudget;
 
 pub use attempt::Occupancy;
@@ -22,8 +23,13 @@ use crate::{
     agent::{Agent, Answer, Call, Origin, Pending, Placement, ReplicaId},
     config::{self, Limits, Problem, Streams},
     limits::Capacity,
-    net::{self, Trust},
-    protocol::{Binding, Dialect, Error, Operation, Reason, binding::Prepared, json::Json, model::Request},
+    net::{self, Overflow, Trust},
+    protocol::{
+        Binding, Dialect, Error, Operation, Reason,
+        binding::{Prepared, rest},
+        json::Json,
+        model::Request,
+    },
 };
 use attempt::Attempt;
 use credential::Credential;
@@ -46,8 +52,7 @@ pub struct Remote {
     replicas: Replicas,
     credential: Credential,
     discovery: Discovery,
-    /// `X-Forwarded-Proto` and `X-Forwarded-Host`.
-    forwarded: Vec<(http::HeaderName, HeaderValue)>,
+    fixed: headers::FixedHeaders,
     retries: TpsBudget,
     this: std::sync::Weak<Self>,
 }
@@ -71,7 +76,7 @@ impl Remote {
             replicas: Replicas::new(&settings, trust),
             credential,
             discovery,
-            forwarded: headers::forwarded(&settings.public_url),
+            fixed: Default::default(),
             retries: TpsBudget::default(),
             settings,
         }))
@@ -99,38 +104,32 @@ impl Remote {
         path: &str,
         mut headers: HeaderMap,
     ) -> Result<(Response<net::Body>, Occupancy), Error> {
-        self.add_origin_headers(origin, &mut headers);
+        self.add_gateway(&mut headers);
+        headers::add_origin(origin, &mut headers);
         let prepared = Prepared { method: Method::GET, suffix: path.to_owned(), body: Bytes::new() };
         let attempt = Attempt { origin, placement, prepared, headers, from_root: true, is_repeatable: true };
-        self.within(self.settings.limits.timeout, self.send(attempt)).await
+        within(self.settings.limits.timeout, self.send(attempt)).await
     }
 
-    async fn within<T>(
-        &self,
-        time: std::time::Duration,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        tokio::time::timeout(time, work).await.unwrap_or_else(|_| Err(Error::timed_out(time)))
-    }
-
-    async fn call(&self, call: Call) -> Result<Answer, Error> {
+    async fn call(&self, call: &mut Call) -> Result<Answer, Error> {
         let (operation, limits) = (call.operation(), &self.settings.limits);
         let span = call.origin.span.call(operation.label(), &self.settings.name);
-        let verbatim = self.keeps_bytes(&call);
+        let verbatim = self.keeps_bytes(call);
         if operation.streams() && !verbatim && call.client.is_some() {
             call.origin.presence.pulse.start();
         }
-        let mut headers = self.request_headers(&call);
-        span.inject(&mut headers);
         let exchange = async {
-            let (origin, placement, prepared) = (&*call.origin, call.placement, prepare(&call)?);
+            let mut headers = self.request_headers(call);
+            span.inject(&mut headers);
+            let prepared = self.prepare(call).map_err(Error::unsent)?;
+            let (origin, placement) = (&*call.origin, call.placement);
             let is_repeatable = operation.is_repeatable();
             let attempt = Attempt { origin, placement, prepared, headers, from_root: false, is_repeatable };
             let (response, occupancy) = self.send(attempt).await?;
-            self.read(&call, verbatim, response, occupancy, &span).await
+            self.read(call, verbatim, response, occupancy, &span).await
         };
         let time = if operation.streams() { limits.stream_idle } else { limits.timeout };
-        self.within(time, exchange).await.inspect_err(|error| span.fail(error))
+        within(time, exchange).await.inspect_err(|error| span.fail(error))
     }
 
     /// Whether the agent's answer reaches the client as it is.
@@ -144,10 +143,8 @@ impl Remote {
 
 impl Agent for Remote {
     fn perform(self: Arc<Self>, mut call: Call) -> Pending {
-        Box::pin(async move {
-            self.complete(&mut call);
-            self.call(call).await
-        })
+        self.complete(&mut call);
+        net::boxed(|| async move { self.call(&mut call).await })
     }
 }
 
@@ -169,21 +166,30 @@ impl Remote {
             call.edit().return_immediately = Some(false);
         }
     }
+
+    /// Takes the request out of the call.
+    fn prepare(&self, call: &mut Call) -> Result<Prepared, Error> {
+        let (wire, request): (_, &Request) = (call.profile.wire, call.request());
+        let original = call.client.as_ref().filter(|_| call.is_direct()).and_then(|client| client.body.clone());
+        let no_id = Json::NULL;
+        let id = call.client.as_ref().map_or(&no_id, |client| &client.id);
+        let (mut prepared, is_written) = match (wire.binding, original) {
+            (Binding::JsonRpc, Some(body)) => (Prepared::post(body), false),
+            (Binding::Rest, Some(body)) if request.operation.sends_message() => {
+                (Prepared { body, ..rest::address(request)? }, false)
+            }
+            _ => (wire.write_request(request, id)?, true),
+        };
+        call.shed_content();
+        if is_written {
+            prepared.body = self.capacity.memory.hold(prepared.body).map_err(|_| Overflow)?;
+        }
+        Ok(prepared)
+    }
 }
 
-fn prepare(call: &Call) -> Result<Prepared, Error> {
-    let (wire, request): (_, &Request) = (call.profile.wire, call.request());
-    let original = call.client.as_ref().filter(|_| call.is_direct()).and_then(|client| client.body.clone());
-    let no_id = Json::NULL;
-    let id = call.client.as_ref().map_or(&no_id, |client| &client.id);
-    let prepared = match (wire.binding, original) {
-        (Binding::JsonRpc, Some(body)) => Ok(Prepared::post(body)),
-        (Binding::Rest, Some(body)) if request.operation.sends_message() => {
-            wire.write_request(request, id).map(|prepared| Prepared { body, ..prepared })
-        }
-        _ => wire.write_request(request, id),
-    };
-    prepared.map_err(Error::unsent)
+fn within<T>(time: Duration, work: impl Future<Output = Result<T, Error>>) -> impl Future<Output = Result<T, Error>> {
+    tokio::time::timeout(time, work).map(move |done| done.unwrap_or_else(|_| Err(Error::timed_out(time))))
 }
 
 fn unreachable(cause: impl std::fmt::Display) -> Error {

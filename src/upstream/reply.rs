@@ -54,7 +54,7 @@ impl Remote {
                 stream if verbatim || call.operation().streams() => stream,
                 stream => {
                     let event = Box::pin(stream.into_event(self.settings.limits.response)).await?;
-                    Payload::Reply { outcome: Outcome::Event(event), verbatim: None }
+                    Payload::of(Outcome::Event(event))
                 }
             }
         } else if is_grpc {
@@ -102,11 +102,13 @@ impl Remote {
         let is_error = document.as_ref().is_ok_and(|document| document.root().get(Key::Error).is_some());
         let is_undocumented = wire.dialect == Dialect::Intugle && operation == Operation::Cancel;
         if (is_undocumented && !is_error) || (operation == Operation::DeletePush && bytes.trim_ascii().is_empty()) {
-            return Ok(Payload::Reply { outcome: Outcome::Empty, verbatim: None });
+            return Ok(Payload::of(Outcome::Empty));
         }
         let document = document?;
         let read = if wire.dialect == Dialect::Intugle && operation == Operation::Stream {
-            EventReader::new(wire, call.ids()).read(bytes.clone()).map(|(event, marks)| (Outcome::Event(event), marks))
+            EventReader::new(wire, call.ids())
+                .read_document(&document)
+                .map(|(event, marks)| (Outcome::Event(event), marks))
         } else {
             wire.read_reply(operation, &document)
         };
@@ -135,7 +137,7 @@ impl Remote {
                 conform(event, call);
             }
         }
-        Ok(Payload::Reply { outcome, verbatim: verbatim.then_some(bytes) })
+        Ok(Payload::Reply { outcome: Box::new(outcome), verbatim: verbatim.then_some(bytes) })
     }
 
     /// What a status other than 2xx means for the client.

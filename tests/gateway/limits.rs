@@ -238,3 +238,26 @@ async fn a_client_that_stops_reading_is_dropped_after_a_minute() {
     eventually("the agent's connections close", async || agent.abandoned() == 2).await;
     gateway.await_metric("open_streams", &[], 0.0).await;
 }
+
+#[tokio::test]
+async fn a_large_request_leaves_the_memory_budget_once_the_agent_has_it() {
+    let gate = Gate::new();
+    let agent = Mock::agent({
+        let gate = gate.clone();
+        move |seen| Reply::status(200).wait(&gate).body(seen.new_task("COMPLETED").to_string())
+    })
+    .await;
+    let gateway = agent.fronted("1.0", "[server]\nmemory = '20MiB'").await;
+    let client = gateway.client();
+    let mut calls = Vec::new();
+    // Together they are twice the budget.
+    for dialect in [V1, V03].repeat(5) {
+        calls.push(tokio::spawn(client.rpc("a", &dialect.send(&"x".repeat(4 << 20)).context("mine")).send()));
+        eventually("the agent has the call", async || agent.calls().len() == calls.len()).await;
+        eventually("the body is let go", async || gateway.metric("buffered_bytes", &[]).await < 65536.0).await;
+    }
+    calls.iter().for_each(|_| gate.open());
+    for call in calls {
+        assert!(call.await.unwrap().result().is_object());
+    }
+}

@@ -139,8 +139,8 @@ proptest! {
             let body = envelope(wire, Operation::GetPush).write_reply(&outcome).unwrap();
             let document = binding::parse_reply(body.into()).unwrap();
             // In both generations, the result has the shape of the parameters that made it.
-            let empty = Request::about(Operation::CreatePush, None);
-            let read = Reader::of_client(wire.dialect).request(empty, document.root().get(Key::Result)).unwrap();
+            let mut read = Request::about(Operation::CreatePush, None);
+            Reader::of_client(wire.dialect).request(&mut read, document.root().get(Key::Result)).unwrap();
             prop_assert_eq!((read.ids.task.as_ref(), read.push.as_deref()), (Some(&task), Some(&webhook)));
         }
     }

@@ -44,7 +44,7 @@ pub fn read_request(binding: Binding, Prepared { method, suffix, body }: Prepare
         Binding::Rest => rest::read_request(&method, path, query, body, envelope),
         Binding::Grpc => grpc::read_request(&path[grpc::SERVICE_PATH.len()..], &body, envelope),
     };
-    Ok(received?.request)
+    Ok(*received?.request)
 }
 
 pub fn call(method: &str, params: &str) -> Result<Request, Error> {

@@ -23,6 +23,7 @@ use crate::{
         Binding, Dialect, Error, Operation, Reason,
         binding::{Envelope, grpc, json_rpc, rest},
         json::Out,
+        model::Outcome,
         sse,
         stream::EventWriter,
     },
@@ -63,7 +64,11 @@ fn streams(envelope: &Envelope) -> bool {
 /// Past the memory budget, what can be asked for again is refused. What a send has produced is still delivered.
 fn charged(bytes: Vec<u8>, envelope: &Envelope, memory: &Arc<Budget>) -> Result<Bytes, Error> {
     let can_be_asked_again = envelope.operation.is_some_and(Operation::is_repeatable);
-    memory.hold(bytes).or_else(|bytes| if can_be_asked_again { Err(Overflow.into()) } else { Ok(bytes.into()) })
+    memory.hold(bytes.into()).or_else(|bytes| if can_be_asked_again { Err(Overflow.into()) } else { Ok(bytes) })
+}
+
+fn reply_body(outcome: &Outcome, verbatim: Option<Bytes>, envelope: &Envelope, route: &Route) -> Result<Bytes, Error> {
+    verbatim.map_or_else(|| charged(envelope.write_reply(outcome)?, envelope, &route.memory), Ok)
 }
 
 pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route>) -> Result<Response<Body>, Error> {
@@ -92,9 +97,7 @@ pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route
             if verbatim.is_none() {
                 headers.remove(header::CONTENT_TYPE);
             }
-            let body = opening.after_space(
-                verbatim.map_or_else(|| charged(envelope.write_reply(&outcome)?, envelope, &route.memory), Ok)?,
-            );
+            let body = opening.after_space(reply_body(&outcome, verbatim, envelope, route)?);
             Ok(match envelope.wire.binding {
                 Binding::Grpc => with_type(Body::whole(body).with_grpc_status(), headers, GRPC),
                 _ => with_type(Body::whole(body), headers, JSON),
@@ -128,7 +131,7 @@ fn late(
         let reply = match ready {
             Ok((answer, first)) => match answer.payload {
                 Payload::Reply { outcome, verbatim } if !streams(&envelope) => {
-                    verbatim.map_or_else(|| charged(envelope.write_reply(&outcome)?, &envelope, &route.memory), Ok)
+                    reply_body(&outcome, verbatim, &envelope, &route)
                 }
                 payload => {
                     for await piece in Events::new(payload, first, envelope, &route) {

@@ -16,7 +16,6 @@ use crate::{
     protocol::{Error, binding::Envelope},
 };
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and a box would cost every call")]
 pub enum Step {
     /// A stream comes with its first batch.
     Ready(Result<(Answer, Option<Batch>), Error>),

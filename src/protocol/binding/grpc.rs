@@ -68,7 +68,7 @@ pub fn read_request(method: &str, body: &[u8], envelope: &mut Envelope) -> Resul
         .map_err(|why| Error::new(Reason::InvalidRequest, format!("The message cannot be read: {why}")))?;
     let document = super::parse_request(json)?;
     super::refuse_repeated_keys(&document)?;
-    super::read_params(Dialect::V1, Request::about(operation, None), Some(document.root()))
+    super::read_params(Dialect::V1, Box::new(Request::about(operation, None)), Some(document.root()))
 }
 
 pub fn write_request(request: &Request) -> Result<Prepared, Error> {

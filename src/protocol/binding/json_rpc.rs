@@ -59,7 +59,7 @@ pub fn read_request(body: Bytes, hints: &Hints, envelope: &mut Envelope) -> Resu
     };
     (envelope.wire.dialect, envelope.operation) = (dialect, Some(operation));
     version?;
-    let mut request = Request::about(operation, None);
+    let mut request = Box::new(Request::about(operation, None));
     if operation == Operation::Extension {
         request.extension = Some(Box::new((method.json(), params.map(Value::json))));
     }

@@ -52,7 +52,7 @@ impl Envelope {
 
 /// A client's request, read.
 pub struct Received {
-    pub request: Request,
+    pub request: Box<Request>,
     pub marks: Marks,
 }
 
@@ -132,9 +132,9 @@ fn refuse_repeated_keys(document: &Document) -> Result<(), Error> {
     })
 }
 
-fn read_params(dialect: Dialect, request: Request, params: Option<Value>) -> Result<Received, Error> {
+fn read_params(dialect: Dialect, mut request: Box<Request>, params: Option<Value>) -> Result<Received, Error> {
     let mut reader = Reader::of_client(dialect);
-    let request = reader.request(request, params).map_err(|flaw| flaw.in_request())?;
+    reader.request(&mut request, params).map_err(|flaw| flaw.in_request())?;
     Ok(Received { request, marks: reader.marks })
 }
 

@@ -76,7 +76,7 @@ pub fn read_request(
     body: Bytes,
     envelope: &mut Envelope,
 ) -> Result<Received, Error> {
-    let request = route(method, path)?;
+    let request = Box::new(route(method, path)?);
     envelope.operation = Some(request.operation);
     let params = if method == Method::POST && !body.is_empty() { body } else { query_as_json(query) };
     let document = super::parse_request(params)?;
@@ -94,6 +94,15 @@ fn query_as_json(query: Option<&str>) -> Bytes {
 }
 
 pub fn write_request(request: &Request) -> Result<Prepared, Error> {
+    let (prepared, mut body) = (address(request)?, Vec::new());
+    if prepared.method == Method::POST {
+        Dialect::V1.write_params(request, &mut Out(&mut body))?;
+    }
+    Ok(Prepared { body: body.into(), ..prepared })
+}
+
+/// The request's method and path, with no body.
+pub fn address(request: &Request) -> Result<Prepared, Error> {
     let segment = |id: &Option<Id>| encode_segment(id.as_deref().unwrap_or_default());
     let (task, push) = (segment(&request.ids.task)?, segment(&request.push_id)?);
     let (method, path) = match (request.operation, request.history_length) {
@@ -108,15 +117,11 @@ pub fn write_request(request: &Request) -> Result<Prepared, Error> {
         (Operation::ExtendedCard, _) => (Method::GET, "extendedAgentCard".to_owned()),
         _ => return Err(Error::new(Reason::Unsupported, "The agent's binding does not have this operation")),
     };
-    let mut body = Vec::new();
-    if method == Method::POST {
-        Dialect::V1.write_params(request, &mut Out(&mut body))?;
-    }
     let suffix = match request.tenant {
         Some(_) => format!("/{}/{path}", segment(&request.tenant)?),
         None => format!("/{path}"),
     };
-    Ok(Prepared { method, suffix, body: body.into() })
+    Ok(Prepared { method, suffix, body: Bytes::new() })
 }
 
 pub fn write_error(error: &Error, out: &mut Out) {

@@ -50,11 +50,12 @@ impl Reader {
     }
 
     fn role(&mut self, value: Value) -> Read<Option<Role>> {
-        let text = value.text().unwrap_or(value.raw().into());
+        let text = value.text().unwrap_or_else(|| value.raw().into());
         let bare = text.strip_prefix("ROLE_");
         self.marks.v1 |= bare.is_some() || value.is_number();
         self.marks.v03 |= bare.is_none() && value.is_string();
-        let is = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(bare.unwrap_or(text.trim())));
+        let written = bare.unwrap_or_else(|| text.trim());
+        let is = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(written));
         match () {
             () if is(&["user", "1"]) => Ok(Some(Role::User)),
             () if is(&["agent", "2"]) => Ok(Some(Role::Agent)),

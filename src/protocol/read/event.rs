@@ -86,7 +86,7 @@ impl Reader {
         let bare = text.strip_prefix("TASK_STATE_");
         self.marks.v1 |= bare.is_some();
         self.marks.v03 |= bare.is_none();
-        let name = bare.unwrap_or(text.trim()).as_bytes();
+        let name = bare.unwrap_or_else(|| text.trim()).as_bytes();
         let fold = |letter: &u8| if *letter == b'_' { b'-' } else { letter.to_ascii_lowercase() };
         let is = |known: &str| known.len() == name.len() && known.bytes().eq(name.iter().map(fold));
         let alias = [("cancelled", State::Canceled), ("unspecified", State::Unknown)];

@@ -76,8 +76,12 @@ impl Reader {
         if !value.is_array() {
             return Err(Flaw::at(value, "must be a list"));
         }
-        let within = |index| move |flaw: Flaw| flaw.within(&format!("{}[{index}]", value.key().name()));
-        value.children().enumerate().map(|(index, child)| item(self, child).map_err(within(index))).collect()
+        let mut items = Vec::with_capacity(value.children().count());
+        for child in value.children() {
+            let within = |flaw: Flaw| flaw.within(&format!("{}[{}]", value.key().name(), items.len()));
+            items.push(item(self, child).map_err(within)?);
+        }
+        Ok(items)
     }
 }
 
@@ -100,24 +104,29 @@ pub type Read<T> = Result<T, Flaw>;
 pub struct Flaw(Box<(String, &'static str)>);
 
 impl Flaw {
+    #[cold]
     pub fn new(field: &str, problem: &'static str) -> Self {
         Self(Box::new((field.to_owned(), problem)))
     }
 
+    #[cold]
     fn at(value: Value, problem: &'static str) -> Self {
         Self::new(value.key().name(), problem)
     }
 
+    #[cold]
     fn within(mut self, parent: &str) -> Self {
         let separator = if self.0.0.is_empty() || parent.is_empty() { "" } else { "." };
         self.0.0 = format!("{parent}{separator}{}", self.0.0);
         self
     }
 
+    #[cold]
     pub fn in_request(self) -> Error {
         Error::new(Reason::InvalidParams, format!("Invalid params: {self}"))
     }
 
+    #[cold]
     pub fn in_reply(self) -> Error {
         Error::invalid_reply(self)
     }

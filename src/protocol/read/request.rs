@@ -16,24 +16,28 @@ const SECOND_WEBHOOK: &str = "is a second webhook: give one";
 
 impl Reader {
     /// Reads `params` into a request that may already hold the ids from a URL.
-    pub fn request(&mut self, mut request: Request, params: Option<Value>) -> Read<Request> {
+    pub fn request(&mut self, request: &mut Request, params: Option<Value>) -> Read<()> {
         match params {
             Some(params) if !params.is_object() => return Err(Flaw::new("params", "must be an object")),
             Some(params) if request.operation == Operation::CreatePush && params.get(Key::Url).is_some() => {
-                request.tenant =
-                    params.get(Key::Tenant).map(|tenant| self.id(tenant)).transpose()?.flatten().or(request.tenant);
-                self.take_push(&mut request, params)?;
+                request.tenant = params
+                    .get(Key::Tenant)
+                    .map(|tenant| self.id(tenant))
+                    .transpose()?
+                    .flatten()
+                    .or(request.tenant.take());
+                self.take_push(request, params)?;
             }
-            Some(params) => present(params).try_for_each(|member| self.parameter(&mut request, member))?,
+            Some(params) => present(params).try_for_each(|member| self.parameter(request, member))?,
             None => {}
         }
         if self.dialect == Dialect::Intugle {
             request.accepted_output_modes =
-                stash::take(&mut request.metadata, stash::OUTPUT_MODES).or(request.accepted_output_modes);
+                stash::take(&mut request.metadata, stash::OUTPUT_MODES).or(request.accepted_output_modes.take());
         }
-        match self.missing(&request) {
+        match self.missing(request) {
             Some(field) => Err(Flaw::new(field, "is required")),
-            None => Ok(request),
+            None => Ok(()),
         }
     }
 

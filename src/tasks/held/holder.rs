@@ -146,7 +146,7 @@ impl Holder {
             };
             let Some(profile) = backend.about.profile() else { continue };
             let request = Request::about(Operation::Subscribe, Some(task));
-            let call = Call::new(request, Origin::background(Caller::named(&caller)), profile, None);
+            let call = Call::new(Box::new(request), Origin::background(Caller::named(&caller)), profile, None);
             if let Err(cause) = held.take_over(call).await {
                 log::warn("takeover_failed", &[("agent", &agent), ("cause", &cause.to_string())]);
             }
