@@ -10,8 +10,11 @@ use std::cell::LazyCell;
 use a2a_gateway::protocol::{
     Binding, Dialect, Operation, Wire,
     binding::{self, Envelope, grpc, json_rpc},
+    fold::Fold,
     json::Json,
-    model::{Artifact, ArtifactUpdate, Content, Event, Ids, Message, Outcome, Part, Request, Status, Task},
+    model::{
+        Artifact, ArtifactUpdate, Content, Event, Ids, Message, Outcome, Part, Request, Status, StatusUpdate, Task,
+    },
     sse::Framer,
     stream::{EventReader, EventWriter},
 };
@@ -145,6 +148,28 @@ fn events(c: &mut Criterion) {
     case(c, "events/intugle-components", components, |body| read_stream(INTUGLE, body).count());
 }
 
+/// Each update adds a key to the task's metadata and to its artifact's.
+fn folding(c: &mut Criterion) {
+    let updates = |number: usize| {
+        let metadata = Json::parse(format!(r#"{{"key {number:9}":1}}"#).into()).ok();
+        let artifact = Artifact { id: "a".into(), metadata: metadata.clone(), ..Artifact::default() };
+        [
+            Event::Status(StatusUpdate { ids: ids(), metadata, ..StatusUpdate::default() }),
+            Event::Artifact(ArtifactUpdate { ids: ids(), artifact, append: true, ..ArtifactUpdate::default() }),
+        ]
+    };
+    case(
+        c,
+        "fold/growing-metadata",
+        |size| write_stream(V1, (0..size / 370).flat_map(updates)),
+        |body| {
+            let mut fold = Fold::default();
+            read_stream(V1, body).for_each(|event| fold.apply(event));
+            fold.into_task()
+        },
+    );
+}
+
 fn framing(c: &mut Criterion) {
     let event = |size: usize| format!("data: \"{}\"\r\n\r\n", "x".repeat(size - 12));
     case(c, "sse/small-events", |size| event(200).repeat(size / 200).into(), |body| frame(body, false).count());
@@ -191,5 +216,5 @@ fn write_stream(wire: Wire, events: impl IntoIterator<Item = Event>) -> Bytes {
     out.into()
 }
 
-criterion_group!(benches, requests, replies, events, framing);
+criterion_group!(benches, requests, replies, events, folding, framing);
 criterion_main!(benches);

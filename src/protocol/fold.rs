@@ -1,20 +1,22 @@
 //! Events into a task, and a task into events.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{
     Error, Reason,
-    json::{Json, Value},
-    model::{
-        Artifact, ArtifactUpdate, Event, Extra, Id, Ids, Message, Part, State, Status, StatusUpdate, Task, mint_id,
-    },
+    json::Json,
+    model::{Artifact, ArtifactUpdate, Event, Id, Ids, Message, Part, State, Status, StatusUpdate, Task, mint_id},
+    overlay::{Overlay, members_size},
 };
 
-/// A task that events are applied to, in time proportional to each event and to the metadata that it adds to.
+/// A task that events are applied to, in time proportional to each event .
 #[derive(Default)]
 pub struct Fold {
     task: Task,
     artifact_places: HashMap<Id, usize>,
+    metadata: Overlay,
+    /// By the artifact's place.
+    appended: HashMap<usize, Appended>,
     size: usize,
 }
 
@@ -25,11 +27,29 @@ impl Fold {
         fold
     }
 
-    pub fn task(&self) -> &Task {
+    pub fn ids(&self) -> &Ids {
+        &self.task.ids
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.task.status
+    }
+
+    pub fn has_artifacts(&self) -> bool {
+        !self.task.artifacts.is_empty()
+    }
+
+    /// Takes time in proportion to the metadata that has been merged.
+    pub fn task(&mut self) -> &Task {
+        self.metadata.settle_object(&mut self.task.metadata);
+        for (place, mut appended) in std::mem::take(&mut self.appended) {
+            appended.settle(&mut self.task.artifacts[place]);
+        }
         &self.task
     }
 
-    pub fn into_task(self) -> Task {
+    pub fn into_task(mut self) -> Task {
+        self.task();
         self.task
     }
 
@@ -55,7 +75,7 @@ impl Fold {
                 artifacts.into_iter().for_each(|artifact| self.put(artifact, false));
                 self.set_status(status);
                 if !extra.is_empty() {
-                    self.size = self.size + extra_size(&extra) - extra_size(&self.task.extra);
+                    self.size = self.size + members_size(&extra) - members_size(&self.task.extra);
                     self.task.extra = extra;
                 }
             }
@@ -73,11 +93,7 @@ impl Fold {
 
     fn update(&mut self, ids: &Ids, metadata: Option<Json>) {
         self.task.ids.fill_from(ids);
-        if metadata.is_some() {
-            self.size -= json_size(&self.task.metadata);
-            self.task.metadata = merge(self.task.metadata.take(), metadata);
-            self.size += json_size(&self.task.metadata);
-        }
+        self.metadata.add_to_object(&mut self.task.metadata, metadata, &mut self.size);
     }
 
     /// The message of the old status joins the history, unless the new one is a later version of it.
@@ -91,8 +107,15 @@ impl Fold {
 
     fn put(&mut self, artifact: Artifact, appends: bool) {
         match self.artifact_places.get(&artifact.id) {
-            Some(&place) if appends => append(&mut self.task.artifacts[place], artifact, &mut self.size),
+            Some(&place) if appends => {
+                self.appended.entry(place).or_default().append(
+                    &mut self.task.artifacts[place],
+                    artifact,
+                    &mut self.size,
+                );
+            }
             Some(&place) => {
+                self.appended.remove(&place).unwrap_or_default().settle(&mut self.task.artifacts[place]);
                 self.size += artifact_size(&artifact);
                 self.size -= artifact_size(&std::mem::replace(&mut self.task.artifacts[place], artifact));
             }
@@ -105,39 +128,34 @@ impl Fold {
     }
 }
 
-/// Adds `chunk` to `artifact`, and brings up to date a `size` that includes the artifact's.
-pub fn append(artifact: &mut Artifact, mut chunk: Artifact, size: &mut usize) {
-    *size = *size + parts_size(&chunk.parts) - labels_size(artifact);
-    artifact.parts.append(&mut chunk.parts);
-    artifact.name = chunk.name.or(artifact.name.take());
-    artifact.description = chunk.description.or(artifact.description.take());
-    artifact.metadata = merge(artifact.metadata.take(), chunk.metadata);
-    artifact.extensions = chunk.extensions.or(artifact.extensions.take());
-    overlay(&mut artifact.extra, chunk.extra);
-    *size += labels_size(artifact);
+/// What an artifact's chunks have added to its metadata and its unknown members.
+#[derive(Default)]
+pub struct Appended {
+    metadata: Overlay,
+    extra: Overlay,
 }
 
-fn overlay(members: &mut Extra, newer: Extra) {
-    if !newer.is_empty() {
-        let replaced: HashSet<_> = newer.iter().map(|(key, _)| key.as_str()).collect();
-        members.retain(|(key, _)| !replaced.contains(key.as_str()));
-        members.extend(newer);
+impl Appended {
+    /// Adds `chunk` to `artifact`, and brings up to date a `size` that includes the artifact's.
+    pub fn append(&mut self, artifact: &mut Artifact, mut chunk: Artifact, size: &mut usize) {
+        *size += parts_size(&chunk.parts);
+        artifact.parts.append(&mut chunk.parts);
+        let Artifact { name, description, extensions, .. } = artifact;
+        for (label, newer) in [(name, chunk.name), (description, chunk.description), (extensions, chunk.extensions)] {
+            if newer.is_some() {
+                *size = *size + json_size(&newer) - json_size(label);
+                *label = newer;
+            }
+        }
+        self.metadata.add_to_object(&mut artifact.metadata, chunk.metadata, size);
+        self.extra.add_to_members(&mut artifact.extra, chunk.extra, size);
     }
-}
 
-/// The members of both objects; where both have one, the newer's.
-pub fn merge(older: Option<Json>, newer: Option<Json>) -> Option<Json> {
-    let (Some(old), Some(new)) = (&older, &newer) else { return newer.or(older) };
-    let members = |object: &Json| -> Extra {
-        object.open().map(|document| document.root().children().map(Value::member).collect()).unwrap_or_default()
-    };
-    let (mut merged, added) = (members(old), members(new));
-    let added_count = added.len();
-    overlay(&mut merged, added);
-    if merged.len() == added_count {
-        return newer;
+    /// Makes the artifact whole.
+    pub fn settle(&mut self, artifact: &mut Artifact) {
+        self.metadata.settle_object(&mut artifact.metadata);
+        self.extra.settle_members(&mut artifact.extra);
     }
-    Some(Json::build(|out| out.object(|out| out.members(&merged))))
 }
 
 /// The updates that bring a client who knows only the task's id up to date.
@@ -187,14 +205,10 @@ fn json_size(json: &Option<Json>) -> usize {
     json.as_ref().map_or(0, |json| json.as_str().len())
 }
 
-fn extra_size(extra: &Extra) -> usize {
-    extra.iter().map(|(key, value)| key.as_str().len() + value.as_str().len()).sum()
-}
-
 fn parts_size(parts: &[Part]) -> usize {
     let size = |part: &Part| {
         let labels = json_size(&part.metadata) + json_size(&part.filename) + json_size(&part.media_type);
-        OVERHEAD + part.content.json().as_str().len() + labels + extra_size(&part.extra)
+        OVERHEAD + part.content.json().as_str().len() + labels + members_size(&part.extra)
     };
     parts.iter().map(size).sum()
 }
@@ -202,17 +216,17 @@ fn parts_size(parts: &[Part]) -> usize {
 pub fn message_size(message: &Message) -> usize {
     let ids = [&message.id, &message.task_id, &message.context_id].into_iter().flatten();
     let ids: usize = ids.chain(&message.reference_task_ids).map(|id| id.len()).sum();
-    let labels = json_size(&message.metadata) + json_size(&message.extensions) + extra_size(&message.extra);
+    let labels = json_size(&message.metadata) + json_size(&message.extensions) + members_size(&message.extra);
     OVERHEAD + ids + parts_size(&message.parts) + labels
 }
 
 fn status_size(status: &Status) -> usize {
-    status.message.as_deref().map_or(0, message_size) + json_size(&status.timestamp) + extra_size(&status.extra)
+    status.message.as_deref().map_or(0, message_size) + json_size(&status.timestamp) + members_size(&status.extra)
 }
 
 fn labels_size(artifact: &Artifact) -> usize {
     let labels = [&artifact.name, &artifact.description, &artifact.metadata, &artifact.extensions];
-    labels.into_iter().map(json_size).sum::<usize>() + extra_size(&artifact.extra)
+    labels.into_iter().map(json_size).sum::<usize>() + members_size(&artifact.extra)
 }
 
 pub fn task_size(task: &Task) -> usize {

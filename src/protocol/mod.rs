@@ -12,6 +12,7 @@ pub mod fold;
 pub mod json;
 pub mod model;
 mod operation;
+pub mod overlay;
 pub mod protobuf;
 pub mod read;
 pub mod sse;

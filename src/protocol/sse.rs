@@ -2,7 +2,10 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::json::{Json, Out};
+use super::{
+    json::{Document, Malformed, Out},
+    read::MAX_REPLY_VALUES,
+};
 
 pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
 
@@ -20,10 +23,12 @@ pub fn write_data(out: &mut Vec<u8>, json: impl FnOnce(&mut Out)) {
 }
 
 /// The lines up to and including a blank one, or a single line that stands by itself.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Frame {
     pub raw: Bytes,
     pub data: Option<Bytes>,
+    /// The data, where it had to be read to find the frame's end.
+    pub document: Option<Document>,
     /// The comment lines, each with its line end.
     pub comments: Vec<u8>,
 }
@@ -42,6 +47,7 @@ pub struct Framer {
     /// The last line ended in CR at the end of a chunk, so an LF next belongs to it.
     after_cr: bool,
     data: smallvec::SmallVec<[std::ops::Range<usize>; 1]>,
+    document: Option<Document>,
     comments: Vec<u8>,
 }
 
@@ -109,7 +115,15 @@ impl Framer {
         let line = &input[start..end];
         if let Some(value) = data_of(line) {
             self.data.push(end - value.len()..end);
-            return self.line_events && self.data.len() == 1 && Json::parse(Bytes::copy_from_slice(value)).is_ok();
+            if self.line_events && self.data.len() == 1 {
+                let value =
+                    if self.chunk.is_empty() { Bytes::copy_from_slice(value) } else { self.chunk.slice_ref(value) };
+                match Document::parse(value, MAX_REPLY_VALUES) {
+                    Ok(document) => self.document = Some(document),
+                    Err(malformed) => return matches!(malformed, Malformed::TooMany(_)),
+                }
+            }
+            return self.document.is_some();
         }
         if line.starts_with(b":") {
             self.comments.extend_from_slice(line);
@@ -129,7 +143,7 @@ impl Framer {
             lines => Some(lines.iter().map(|line| &raw[line.clone()]).collect::<Vec<_>>().join(&b'\n').into()),
         };
         self.data.clear();
-        Frame { raw, data, comments: std::mem::take(&mut self.comments) }
+        Frame { raw, data, document: self.document.take(), comments: std::mem::take(&mut self.comments) }
     }
 
     /// The bytes that belong to no frame given out so far.

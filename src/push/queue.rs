@@ -140,9 +140,7 @@ fn changed(stored: Option<Bytes>, event: &Event) -> Result<Vec<u8>, Error> {
     let task = document.map(|document| Reader::of_agent(Dialect::V03).task(document.root())).transpose();
     let mut fold = task.map_err(|flaw| flaw.in_reply())?.map(Fold::new).unwrap_or_default();
     match event {
-        Event::Message(message) if fold.task().ids.task.is_none() => {
-            fold.apply(Event::Task(fold::task_of(message.clone())))
-        }
+        Event::Message(message) if fold.ids().task.is_none() => fold.apply(Event::Task(fold::task_of(message.clone()))),
         event => fold.apply(event.clone()),
     }
     if fold.size() > MAX_TASK_BYTES {

@@ -154,7 +154,10 @@ impl AgentFeed {
     fn take_frame(&mut self, frame: Frame, batch: &mut Batch) -> Result<(), Error> {
         let data = frame.data.filter(|data| sse::is_event(data));
         self.check_size(data.as_ref().map_or(0, Bytes::len))?;
-        let read = data.map(|data| self.reader.read(data));
+        let read = match &frame.document {
+            Some(document) => Some(self.reader.read_document(document)),
+            None => data.map(|data| self.reader.read(data)),
+        };
         if let Some(Ok((event, marks))) = &read {
             self.progress = self.progress.after(event, self.reader.has_task());
             if let Some((dialect, remote)) = self.expected.take()

@@ -47,7 +47,7 @@ proptest! {
     fn the_size_depends_on_the_task_and_not_on_the_way_to_it(
         first in Payloads::Any.stream(), task in Payloads::Any.task()
     ) {
-        let fold = folded(first.iter().cloned().chain([Event::Task(task)]).chain(first.clone()));
+        let mut fold = folded(first.iter().cloned().chain([Event::Task(task)]).chain(first.clone()));
         prop_assert_eq!(fold.size(), Fold::new(fold.task().clone()).size());
     }
 }
@@ -82,4 +82,41 @@ fn a_later_chunk_adds_its_labels_to_the_artifact() {
     let labels = r#""metadata":{"a":1.10,"b":2},"extensions":["urn:e"],"x":1,"y":2"#;
     let expected = format!(r#"{{"artifactId":"a","name":"n","parts":[{{"text":"1"}},{{"text":"2"}}],{labels}}}"#);
     assert!(written.contains(&expected), "{written}");
+}
+
+#[test]
+fn keys_that_keep_coming_are_all_kept_and_counted_whenever_the_task_is_read() {
+    let events: Vec<_> = (0..3000)
+        .flat_map(|number| {
+            let metadata = format!(r#""metadata":{{"last":{number},"k{number}":1}}"#);
+            let artifact = format!(r#"{{"artifactId":"a",{metadata},"own{number}":2}}"#);
+            [
+                format!(r#"{{"statusUpdate":{{"status":{{}},{metadata}}}}}"#),
+                format!(r#"{{"artifactUpdate":{{"append":true,"artifact":{artifact}}}}}"#),
+            ]
+        })
+        .collect();
+    let keys: String = (0..3000).map(|number| format!(r#","k{number}":1"#)).collect();
+    for read_every in [701, usize::MAX] {
+        let mut fold = Fold::default();
+        for (number, event) in read_events(REST, events.clone()).into_iter().enumerate() {
+            fold.apply(event);
+            if number % read_every == 1 {
+                assert_eq!(fold.size(), Fold::new(fold.task().clone()).size());
+            }
+        }
+        let (size, task) = (fold.size(), fold.into_task());
+        for metadata in [&task.metadata, &task.artifacts[0].metadata] {
+            assert_eq!(metadata.as_ref().unwrap().as_str(), format!(r#"{{"last":2999{keys}}}"#));
+        }
+        assert_eq!((task.artifacts[0].extra.len(), Fold::new(task).size()), (3000, size));
+    }
+}
+
+#[test]
+fn metadata_that_has_every_earlier_key_keeps_its_bytes() {
+    let update = |metadata: &str| format!(r#"{{"statusUpdate":{{"status":{{}},"metadata":{metadata}}}}}"#);
+    let merged = |all: [&str; 3]| from_agent(&all.map(update)).into_task().metadata.unwrap().as_str().to_owned();
+    assert_eq!(merged([r#"{"a":1}"#, r#"{"b":1}"#, r#"{ "b": 2, "a": 2 }"#]), r#"{ "b": 2, "a": 2 }"#);
+    assert_eq!(merged([r#"{"a":1}"#, r#"{"b":1}"#, r#"{"b":2,"b":3}"#]), r#"{"a":1,"b":3}"#);
 }

@@ -13,6 +13,7 @@ use crate::{
         fold,
         json::Json,
         model::{ArtifactUpdate, Event, Ids, Message, State, Status, StatusUpdate},
+        overlay,
     },
     store::{Change, digest, encode},
     telemetry::metrics::METRICS,
@@ -75,7 +76,7 @@ impl Round {
 
     fn take_last_status(&mut self, index: usize, status: Status) {
         let progress = &self.progress[index];
-        let has_artifact = progress.has_artifact || !progress.held_back.task().artifacts.is_empty();
+        let has_artifact = progress.has_artifact || progress.held_back.has_artifacts();
         let said = status.message.as_ref().map(|message| message.text()).filter(|text| !text.is_empty());
         match status.message.map(|message| *message) {
             Some(question) if status.state.is_interrupted() => {
@@ -132,6 +133,6 @@ impl Round {
         let member = Json::build(|out| {
             out.object(|out| out.key("fanOut").object(|out| out.key("member").word(&self.roster.seats[index].name)))
         });
-        fold::merge(metadata, Some(member))
+        overlay::merge(metadata, member)
     }
 }

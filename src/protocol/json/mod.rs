@@ -21,7 +21,7 @@ pub use scan::{MAX_DEPTH, Malformed};
 use scan::{Node, Opening};
 
 /// One valid JSON value, as it was written.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Json(ByteString);
 
 impl Json {

@@ -85,13 +85,13 @@ impl Live {
 
     /// The task, and the batches from there on.
     pub fn join(&self) -> (Saved, Option<broadcast::Receiver<Published>>) {
-        let state = self.state.lock();
+        let mut state = self.state.lock();
         (state.saved(), state.published.as_ref().map(broadcast::Sender::subscribe))
     }
 }
 
 impl LiveState {
-    pub fn saved(&self) -> Saved {
+    pub fn saved(&mut self) -> Saved {
         Saved { head: self.head.clone(), task: self.fold.task().clone(), notes: self.notes.clone(), next: self.next }
     }
 }

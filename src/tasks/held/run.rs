@@ -179,7 +179,7 @@ impl Run {
         if self.live.settled.is_cancelled() {
             return;
         }
-        let ids = self.live.state.lock().fold.task().ids.clone();
+        let ids = self.live.state.lock().fold.ids().clone();
         // Told as seen, so that it does not go to a client who is getting the agent's own bytes.
         self.commit(vec![Item::Seen(Event::Status(StatusUpdate { ids, status, metadata, ..Default::default() }))])
             .await;
@@ -263,7 +263,7 @@ impl Run {
     ) -> (State, StatusUpdate) {
         let (old_state, new, changes, head) = {
             let state = &mut *self.live.state.lock();
-            let old_state = state.fold.task().status.state;
+            let old_state = state.fold.status().state;
             // What comes after the event that passes the limit is not taken, so the task cannot complete past it.
             let limit = self.held.limits.task_size.max(state.fold.size());
             events.retain_mut(|event| {
@@ -271,25 +271,28 @@ impl Run {
                     return false;
                 }
                 // Whatever ids the engine gives later, the task keeps those that it is stored under.
-                if let Some(ids) = event.task_ids_mut().filter(|_| state.fold.task().ids.task.is_some()) {
-                    ids.clone_from(&state.fold.task().ids);
+                if let Some(ids) = event.task_ids_mut().filter(|_| state.fold.ids().task.is_some()) {
+                    ids.clone_from(state.fold.ids());
                 }
                 state.fold.apply(event.clone());
                 true
             });
-            let task = state.fold.task();
-            let is_last = task.status.state.is_settled();
+            let is_last = state.fold.status().state.is_settled();
             let mut changes = vec![self.journal.batch(*number.insert(state.next), events, is_last)];
             self.journal_bytes += changes[0].value.as_ref().map_or(0, Vec::len);
             state.next += 1;
             state.head.turn.take_if(|_| is_last);
             let has_notes = notes.map(|notes| state.notes = notes).is_some();
             if is_last || self.writer.needs_snapshot() {
-                changes.extend(self.journal.snapshot(&mut state.head, task, &state.notes, state.next));
+                changes.extend(self.journal.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next));
             } else if has_notes {
                 changes.push(self.journal.notes(&state.notes));
             }
-            let new = StatusUpdate { ids: task.ids.clone(), status: task.status.clone(), ..Default::default() };
+            let new = StatusUpdate {
+                ids: state.fold.ids().clone(),
+                status: state.fold.status().clone(),
+                ..Default::default()
+            };
             (old_state, new, changes, state.head.clone())
         };
         self.writer.write(changes, head).await;

@@ -18,7 +18,7 @@ const SMALL_ARTIFACT: usize = 1024;
 pub struct EventWriter {
     /// Set once `task.created` is written.
     task: Option<Id>,
-    artifacts: IndexMap<Id, Growing>,
+    artifacts: IndexMap<Id, Growing, foldhash::fast::RandomState>,
     /// The places in `artifacts` of those that grew since they were last written.
     grown: Vec<usize>,
     size: usize,
@@ -28,13 +28,14 @@ pub struct EventWriter {
 #[derive(Default)]
 struct Growing {
     update: ArtifactUpdate,
+    appended: fold::Appended,
     size: usize,
     unsent: usize,
 }
 
 impl EventWriter {
     pub fn new(max_size: usize) -> Self {
-        Self { task: None, artifacts: IndexMap::new(), grown: Vec::new(), size: 0, max_size }
+        Self { task: None, artifacts: IndexMap::default(), grown: Vec::new(), size: 0, max_size }
     }
 
     pub fn write(&mut self, event: Event, out: &mut Vec<u8>) -> Result<(), Error> {
@@ -134,10 +135,10 @@ impl EventWriter {
         let (append, is_whole) = (update.append && growing.size > 0, is_last || !update.append);
         if append {
             let mut whole = std::mem::take(&mut growing.update.artifact);
-            fold::append(&mut whole, update.artifact, &mut growing.size);
+            growing.appended.append(&mut whole, update.artifact, &mut growing.size);
             update.artifact = whole;
         } else {
-            growing.size = fold::artifact_size(&update.artifact);
+            (growing.size, growing.appended) = (fold::artifact_size(&update.artifact), Default::default());
         }
         if growing.unsent == 0 && !is_whole {
             self.grown.push(index);
@@ -159,6 +160,7 @@ impl EventWriter {
 impl Growing {
     fn send(&mut self, task: Option<&str>, out: &mut Vec<u8>) {
         self.unsent = 0;
+        self.appended.settle(&mut self.update.artifact);
         // The first send leaves the parts of an artifact that came whole as they are.
         if self.update.append {
             join_text(&mut self.update.artifact);

@@ -62,7 +62,7 @@ fn check_stream(agent: Wire, lines: impl Iterator<Item = Bytes>) {
         let (before, state) = (fold.task().clone(), event.state());
         fold.apply(event);
         assert_eq!(fold.task().status.state, state.unwrap_or(before.status.state));
-        check_changes(Fold::new(before), &fold);
+        check_changes(Fold::new(before), &mut fold);
     }
     for (wire, mut writer, mut out) in clients {
         writer.flush(true, &mut out);
@@ -72,11 +72,12 @@ fn check_stream(agent: Wire, lines: impl Iterator<Item = Bytes>) {
 }
 
 /// The changes between two readings of a task lead from one to the other.
-fn check_changes(mut before: Fold, after: &Fold) {
+fn check_changes(mut before: Fold, after: &mut Fold) {
     fold::changes(before.task(), after.task()).into_iter().for_each(|event| before.apply(event));
     assert_eq!(before.task().status, after.task().status);
-    let parts = |fold: &Fold| fold.task().artifacts.iter().map(|artifact| artifact.parts.clone()).collect::<Vec<_>>();
-    assert_eq!(parts(&before), parts(after));
+    let parts =
+        |fold: &mut Fold| fold.task().artifacts.iter().map(|artifact| artifact.parts.clone()).collect::<Vec<_>>();
+    assert_eq!(parts(&mut before), parts(after));
 }
 
 /// Every event is JSON on one line, and can be read again.
