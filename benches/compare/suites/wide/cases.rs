@@ -36,6 +36,8 @@ pub struct Case {
     pub workload: Workload,
     pub config: Config,
     pub needs: Needs,
+    /// How many tasks are made first, for a get, a cancel or a list.
+    pub tasks: usize,
     /// What its cost is also given for each of, and how many of them a call has.
     pub unit: Option<(&'static str, f64)>,
 }
@@ -83,7 +85,7 @@ pub fn chosen(lab: &Lab) -> Result<Vec<Case>> {
 impl Cases<'_> {
     fn add(&mut self, name: impl Into<String>, workload: Workload) -> &mut Case {
         let (index, config) = (self.all.len(), Config::new(self.lab));
-        self.all.push(Case { name: name.into(), workload, config, needs: Needs::Nothing, unit: None });
+        self.all.push(Case { name: name.into(), workload, config, needs: Needs::Nothing, tasks: 0, unit: None });
         &mut self.all[index]
     }
 
@@ -105,6 +107,10 @@ impl Cases<'_> {
             let workload = self.plain.by(*client).to(kind.name()).streaming(200);
             self.add(format!("Stream of 200 events, {from} to {to}"), workload).per_event();
         }
+        for (from, client) in clients {
+            let workload = self.plain.by(client).over(8).streaming(2000);
+            self.add(format!("Stream of 2,000 events, {from} to 1.0"), workload).per_event();
+        }
     }
 
     fn bindings_and_operations(&mut self) {
@@ -113,10 +119,14 @@ impl Cases<'_> {
         for (name, client) in [(HTTP2, Client::V1), (rest_on_http2, Client::Rest), (grpc, Client::Grpc)] {
             self.add(name, self.plain.by(client)).needing(Needs::Http2);
         }
-        self.add("Get", self.plain.doing(Operation::Get, &[]));
-        self.add("Cancel", self.plain.doing(Operation::Cancel, &[]));
+        self.add("Get", self.plain.doing(Operation::Get, &[])).tasks = 1000;
+        self.add("Cancel", self.plain.doing(Operation::Cancel, &[])).tasks = 1000;
         let one_caller = Workload::plain(&self.lab.callers[..1].into()).over(4);
-        self.add("List, a page of 50 from 100 tasks", one_caller.doing(Operation::List, &[]));
+        for tasks in [100, 1000, 10_000] {
+            let name = format!("List, a page of 50 from {} tasks", whole(tasks as f64));
+            // The call that warms the caller up makes one.
+            self.add(name, one_caller.doing(Operation::List, &[])).tasks = tasks - 1;
+        }
         self.add("New TLS connection for each call", Workload { reconnects: true, ..self.plain.clone() });
     }
 
@@ -128,6 +138,7 @@ impl Cases<'_> {
             ("New token on each call, RS256", Algorithm::RS256, new_tokens, Needs::FirstUse),
             ("New token on each call, ES256", Algorithm::ES256, new_tokens, Needs::FirstUse),
             ("New token on each call, HS256", Algorithm::HS256, new_tokens, Needs::FirstUse),
+            ("10,000 callers, HS256", Algorithm::HS256, 10_000, Needs::Nothing),
             ("100,000 callers, HS256", Algorithm::HS256, 100_000, Needs::Nothing),
         ];
         // Signing is slow, so it is done only for rows that will run.
@@ -169,13 +180,21 @@ impl Cases<'_> {
     }
 
     fn deployments(&mut self) {
-        let names: Vec<_> = (0..1000).map(|number| format!("agent-{number}")).collect();
-        let crowded = Config::new(self.lab).with_agents(&names);
-        let spread = Workload { agents: names.into(), ..self.plain.clone() };
-        self.add("1,000 agents", spread.clone()).on(&crowded);
-        self.add("Redis store", self.plain.clone()).needing(Needs::Redis);
-        self.add("Two workers", self.plain.clone()).config.workers = 2;
+        let many = self.plain.over(640);
+        self.add("640 connections", many.clone());
+        self.add("640 calls at once over HTTP/2", many.clone()).needing(Needs::Http2);
+        for (calls, workload) in [("", self.plain.clone()), (", 640 connections", many)] {
+            self.add(format!("Redis store{calls}"), workload.clone()).needing(Needs::Redis);
+            self.add(format!("Two workers{calls}"), workload).config.workers = 2;
+        }
         self.add("Scrape of /metrics", self.plain.over(1).doing(Operation::Scrape, &[]));
-        self.add("Scrape of /metrics, 1,000 agents", spread.over(1).doing(Operation::Scrape, &[])).on(&crowded);
+        for count in [1000, 10_000] {
+            let names: Vec<_> = (0..count).map(|number| format!("agent-{number}")).collect();
+            let (name, crowded) =
+                (format!("{} agents", whole(count.into())), Config::new(self.lab).with_agents(&names));
+            let spread = Workload { agents: names.into(), ..self.plain.clone() };
+            self.add(format!("Scrape of /metrics, {name}"), spread.over(1).doing(Operation::Scrape, &[])).on(&crowded);
+            self.add(name, spread).on(&crowded);
+        }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     lab::Lab,
-    load::{Clients, Endpoint, Limit, Operation, PAGE_SIZE, Workload, create_tasks},
+    load::{Clients, Endpoint, Limit, Operation, Workload, create_tasks},
     measure::{Sample, median},
     proxy::gateway::Gateway,
     table::{Table, Target::AtMost, Targets, number},
@@ -55,7 +55,7 @@ impl Row {
     }
 
     async fn measure(&mut self, lab: &Lab, gateway: &Gateway) -> Result<()> {
-        let Case { workload, needs, .. } = &self.case;
+        let Case { workload, needs, tasks, .. } = &self.case;
         let (process, public) = (&gateway.proxy.process, &gateway.proxy.endpoint);
         let time = lab.options.run_length();
 
@@ -67,13 +67,7 @@ impl Row {
         }
         Clients::connect(public, &sends).await?.run(Limit::Calls(callers.len().max(sends.agents.len()))).await?;
 
-        let workload = match workload.operation {
-            Operation::Get | Operation::Cancel | Operation::List => {
-                let count = if workload.operation == Operation::List { 2 * PAGE_SIZE - 1 } else { 1000 };
-                workload.doing(workload.operation, &create_tasks(public, &sends, count).await?)
-            }
-            _ => workload.clone(),
-        };
+        let workload = workload.doing(workload.operation, &create_tasks(public, &sends, *tasks).await?);
         let endpoint = match needs {
             Needs::Http2 => Endpoint { tls: Some(lab.keys.client_config("h2")?), ..*public },
             _ if workload.operation == Operation::Scrape => gateway.admin.clone(),
