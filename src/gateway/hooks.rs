@@ -34,6 +34,7 @@ impl Gateway {
         };
         // A blocking send's notifications come before its reply, and the client may act on the id in them.
         if let (Some(task), context) = event.ids()
+            && route.ledger.recorded(&hook.caller, task).await?.is_none()
             && route.ledger.record_if_unclaimed(&hook.caller, task, context).await?
         {
             self.relay.attach(hook, task, None).await?;

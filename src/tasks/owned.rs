@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt, future};
 
 use super::{
     Ledger,
@@ -58,7 +58,7 @@ impl Agent for Owned {
             if is_witnessed {
                 return Ok(answer);
             }
-            recorder.observe(answer.event().into_iter(), replica).await;
+            recorder.save(recorder.observe(answer.event().into_iter(), replica)).await;
             Ok(record_stream(answer, recorder))
         })
     }
@@ -69,12 +69,13 @@ fn record_stream(answer: Answer, recorder: Arc<Recorder>) -> Answer {
     let replica = answer.replica;
     answer.map_feed(|feed| {
         feed.then(move |batch| {
-            let recorder = recorder.clone();
-            async move {
-                let batch = batch?;
-                recorder.observe(batch.iter().filter_map(Item::event), replica).await;
-                Ok(batch)
+            let changes = recorder.observe(batch.iter().flatten().filter_map(Item::event), replica);
+            if changes.is_empty() {
+                return future::ready(batch).left_future();
             }
+            // Boxed, so that an idle stream keeps no room for it.
+            let recorder = recorder.clone();
+            Box::pin(async move { recorder.save(changes).map(|()| batch).await }).right_future()
         })
     })
 }

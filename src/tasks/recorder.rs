@@ -45,20 +45,20 @@ impl Recorder {
         Arc::new(Self { ledger, metrics, caller, known: Mutex::new(known) })
     }
 
-    /// Records the task and context of the first of `events` that names them, and the last state among them.
-    pub async fn observe<'a>(
+    /// What records the task and context of the first of `events` that names them, and the last state among them.
+    pub fn observe<'a>(
         &self,
         events: impl DoubleEndedIterator<Item = &'a Event> + Clone,
         replica: Option<ReplicaId>,
-    ) {
+    ) -> Vec<Change> {
         let with_task = events.clone().find(|event| event.ids().0.is_some());
-        let Some((task, context)) = with_task.or(events.clone().next()).map(Event::ids) else { return };
+        let Some((task, context)) = with_task.or(events.clone().next()).map(Event::ids) else { return Vec::new() };
         let status = events.rev().filter(|event| event.ids().0 == task).find_map(Event::task_status);
-        self.save(self.changes(task, context, status, replica)).await;
+        self.changes(task, context, status, replica)
     }
 
     /// A result that the agent has produced is delivered even if it cannot be recorded yet.
-    async fn save(&self, changes: Vec<Change>) {
+    pub async fn save(&self, changes: Vec<Change>) {
         if changes.is_empty() {
             return;
         }
