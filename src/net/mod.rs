@@ -19,7 +19,7 @@ pub use batch::BatchedSocket;
 pub use body::Body;
 pub use budget::{Budget, Buffer, Charge, Overflow};
 pub use dial::{Endpoint, path_and_query};
-pub use hush::{hushable, hushed, poll_again};
+pub use hush::{Hushable, hushed, poll_again};
 pub use pool::{Pool, Protocol, SendError};
 pub use read_ahead::ReadAhead;
 pub use tls::Trust;

@@ -19,7 +19,7 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 
-use super::{Body, Endpoint, describe, dial::Socket};
+use super::{Body, Endpoint, Hushable, describe, dial::Socket};
 
 /// Below the 5 s after which uvicorn closes a connection.
 const IDLE_TIME: Duration = Duration::from_secs(4);
@@ -62,12 +62,13 @@ pub(super) struct Connection {
     sender: http1::SendRequest<Outgoing>,
     /// `None` once it has closed.
     driver: Option<http1::Connection<TokioIo<Socket>, Outgoing>>,
+    waker: Hushable,
 }
 
 impl Connection {
     /// Moves whatever can move. A failure reaches the response or its body, so it is not reported here.
     pub(super) fn drive(&mut self, cx: &mut Context<'_>) {
-        self.driver.take_if(|driver| Pin::new(driver).poll(cx).is_ready());
+        self.driver.take_if(|driver| self.waker.poll(Pin::new(driver), cx).is_ready());
     }
 
     /// Nobody polls an idle connection, so only this finds that the other side has closed it.
@@ -121,7 +122,7 @@ impl Pool {
         let socket = self.endpoint.connect(b"http/1.1").await.map_err(SendError::Connect)?;
         let handshake = http1::Builder::new().max_buf_size(128 << 10).handshake(TokioIo::new(socket)).await;
         let (sender, driver) = handshake.map_err(|error| SendError::Connect(io::Error::other(error)))?;
-        Ok(Box::new(Connection { sender, driver: Some(driver) }))
+        Ok(Box::new(Connection { sender, driver: Some(driver), waker: Hushable::default() }))
     }
 
     fn take_idle(&self) -> Option<Box<Connection>> {

@@ -29,7 +29,7 @@ use super::{
     stall::StreamExecutor,
     watch::{Activity, HEAD_TIME, Verdict, Watched},
 };
-use crate::net::{BatchedSocket, Charge, ReadAhead, boxed, hushable};
+use crate::net::{BatchedSocket, Charge, Hushable, ReadAhead, boxed};
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const LINGER_TIME: Duration = Duration::from_secs(2);
@@ -80,7 +80,8 @@ pub async fn serve<H: Handler>(
         let mut builder = http1::Builder::new();
         builder.header_read_timeout(None).max_header_size(MAX_HEAD_BYTES).max_buf_size(128 << 10);
         let connection = Box::pin(builder.serve_connection(io, service));
-        hushable(pin!(supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing))).await
+        let supervised = pin!(supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing));
+        Hushable::default().run(supervised).await
     };
     drop(open);
     if ended_in_order {

@@ -88,7 +88,7 @@ pub struct Ledger {
     pub store: Arc<dyn Store>,
     pub retention: Retention,
     agent: Arc<str>,
-    agent_digest: Digest,
+
     tag: Tag,
     neighbourhood: Arc<Neighbourhood>,
 }
@@ -100,8 +100,7 @@ impl Ledger {
         agent: Arc<str>,
         neighbourhood: Arc<Neighbourhood>,
     ) -> Arc<Self> {
-        let (agent_digest, tag) = (digest(&[agent.as_bytes()]), short(&[agent.as_bytes()]));
-        Arc::new(Self { store, retention, agent, agent_digest, tag, neighbourhood })
+        Arc::new(Self { store, retention, tag: short(&[agent.as_bytes()]), agent, neighbourhood })
     }
 
     fn claims_on(&self, task: &str) -> Key {
@@ -109,8 +108,7 @@ impl Ledger {
     }
 
     pub fn tasks_of(&self, caller: &Digest) -> Key {
-        // Both are hashes already.
-        Key { table: Table::CallerTasks, digest: std::array::from_fn(|index| self.agent_digest[index] ^ caller[index]) }
+        Key::new(Table::CallerTasks, &[self.agent.as_bytes(), caller])
     }
 
     fn claimant(&self, caller: &Digest) -> Field {

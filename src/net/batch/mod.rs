@@ -31,12 +31,18 @@ struct Line {
     held: Vec<u8>,
     /// The task that wrote what is held, for as long as a batch is to send that. Then it is that task's own job.
     writer: Option<Waker>,
+    /// The kernel tells of a reset only once. If that was to a write, a read would take it for an orderly end.
+    was_reset: bool,
 }
 
 impl Line {
+    fn note(&mut self, error: &io::Error) {
+        self.was_reset |= error.kind() == io::ErrorKind::ConnectionReset;
+    }
+
     fn send_for_writer(&mut self) {
         let Some(writer) = self.writer.take() else { return };
-        match self.stream.try_write(&self.held).unwrap_or(0) {
+        match self.stream.try_write(&self.held).inspect_err(|error| self.note(error)).unwrap_or(0) {
             sent if sent == self.held.len() => self.held = Vec::new(),
             sent => {
                 // It will meet the full socket or the error itself.
@@ -49,7 +55,8 @@ impl Line {
     fn poll_send_now(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.writer = None;
         while !self.held.is_empty() {
-            let sent = ready!(Pin::new(&mut self.stream).poll_write(cx, &self.held))?;
+            let sent =
+                ready!(Pin::new(&mut self.stream).poll_write(cx, &self.held)).inspect_err(|error| self.note(error))?;
             self.held = self.held.split_off(sent);
         }
         Poll::Ready(Ok(()))
@@ -106,7 +113,7 @@ impl Batch {
 
 impl BatchedSocket {
     pub fn new(stream: TcpStream) -> Self {
-        Self(Arc::new(Mutex::new(Line { stream, held: Vec::new(), writer: None })))
+        Self(Arc::new(Mutex::new(Line { stream, held: Vec::new(), writer: None, was_reset: false })))
     }
 }
 
@@ -115,7 +122,10 @@ impl AsyncRead for BatchedSocket {
         let mut line = self.0.lock();
         // A writer that has flushed may only be waiting for the answer. If the socket is broken, the read says so.
         let _ = line.poll_catch_up(cx);
-        Pin::new(&mut line.stream).poll_read(cx, buf)
+        let filled = buf.filled().len();
+        ready!(Pin::new(&mut line.stream).poll_read(cx, buf))?;
+        let is_broken = line.was_reset && buf.filled().len() == filled;
+        Poll::Ready(if is_broken { Err(io::ErrorKind::ConnectionReset.into()) } else { Ok(()) })
     }
 }
 
@@ -161,92 +171,4 @@ impl AsyncWrite for BatchedSocket {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use tokio::{
-        io::{AsyncReadExt, AsyncWriteExt},
-        net::TcpListener,
-        time::timeout,
-    };
-
-    use super::*;
-
-    const PATIENCE: Duration = Duration::from_secs(20);
-
-    async fn pair() -> io::Result<(BatchedSocket, TcpStream)> {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let near = TcpStream::connect(listener.local_addr()?).await?;
-        Ok((BatchedSocket::new(near), listener.accept().await?.0))
-    }
-
-    async fn all_of(mut socket: TcpStream) -> io::Result<Vec<u8>> {
-        let mut received = Vec::new();
-        timeout(PATIENCE, socket.read_to_end(&mut received)).await??;
-        Ok(received)
-    }
-
-    #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-    async fn writes_of_any_size_arrive_in_order_on_more_sockets_than_a_batch_takes() -> io::Result<()> {
-        let mut checks = tokio::task::JoinSet::new();
-        for seed in 0..2 * BATCH_SOCKETS as u64 {
-            let ((mut near, far), mut random) = (pair().await?, fastrand::Rng::with_seed(seed));
-            let sent: Vec<u8> = (0..100_000).map(|place| (place % 251) as u8).collect();
-            checks.spawn(async move {
-                let (received, mut rest) = (tokio::spawn(all_of(far)), &sent[..]);
-                while !rest.is_empty() {
-                    let longest = if random.bool() { 100 } else { 2 * HELD_BYTES };
-                    rest = &rest[near.write(&rest[..random.usize(1..longest).min(rest.len())]).await?..];
-                    if random.bool() {
-                        tokio::task::yield_now().await;
-                    }
-                }
-                near.shutdown().await?;
-                assert!(received.await?? == sent);
-                io::Result::Ok(())
-            });
-        }
-        checks.join_all().await.into_iter().collect()
-    }
-
-    #[tokio::test]
-    async fn what_was_flushed_is_sent_although_the_socket_is_dropped() -> io::Result<()> {
-        let (mut near, far) = pair().await?;
-        near.write_all(b"last words").await?;
-        near.flush().await?;
-        drop(near);
-        assert_eq!(all_of(far).await?, b"last words");
-        Ok(())
-    }
-
-    #[tokio::test]
-    async fn what_a_full_socket_left_behind_is_sent_while_its_writer_only_reads() -> io::Result<()> {
-        let (mut near, mut far) = pair().await?;
-        let mut sent = 0;
-        while let Ok(written) = timeout(Duration::from_millis(300), near.write(&[0; 4000])).await {
-            sent += written?;
-            tokio::task::yield_now().await;
-            tokio::task::yield_now().await;
-        }
-        assert!(!near.0.lock().held.is_empty());
-        tokio::spawn(async move {
-            far.read_exact(&mut vec![0; sent]).await?;
-            far.write_u8(7).await
-        });
-        assert_eq!(timeout(PATIENCE, near.read_u8()).await??, 7);
-        Ok(())
-    }
-
-    #[tokio::test]
-    async fn a_writer_learns_that_the_other_side_has_gone() -> io::Result<()> {
-        let (mut near, far) = pair().await?;
-        drop(far);
-        let writing = async {
-            while near.write_all(b"x").await.is_ok() {
-                tokio::time::sleep(Duration::from_millis(1)).await;
-                assert!(near.0.lock().held.len() <= 1);
-            }
-        };
-        Ok(timeout(PATIENCE, writing).await?)
-    }
-}
+mod tests;
