@@ -14,7 +14,7 @@
 //! agent  limits                    the interface of whatever answers an operation; rates and capacity
 //! store                            embedded and Redis behind one interface; records and leases
 //! telemetry                        metrics, logs and traces
-//! net                              outgoing connections
+//! net                              sockets, outgoing connections and budgets
 //! config                           the file's types, parsed and checked once
 //! protocol                         the A2A model, dialects, bindings and SSE framing, with no I/O
 //! ```

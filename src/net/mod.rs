@@ -1,4 +1,4 @@
-//! Calls that the gateway makes: to agents, issuers, webhook receivers and collectors.
+//! Sockets, and the calls that the gateway makes: to agents, issuers, webhook receivers and collectors.
 
 mod batch;
 mod body;
