@@ -5,6 +5,7 @@ use std::{any::Any, sync::Arc};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};
+use smallvec::SmallVec;
 
 use super::{Profile, Pulse};
 use crate::{
@@ -106,7 +107,7 @@ pub struct Call {
     pub session: Option<Id>,
     /// Every event must be read, even where the stream passes untouched.
     pub reads_every_event: bool,
-    pub witnesses: Vec<Arc<dyn Witness>>,
+    pub witnesses: SmallVec<[Arc<dyn Witness>; 1]>,
 }
 
 impl Call {

@@ -73,6 +73,10 @@ impl Exchange {
             response
         });
         response.headers_mut().insert(REQUEST_ID, self.record.request_id.clone());
+        if response.body().is_stream() {
+            // hyper keeps the map for as long as the stream lasts, and a copy has no room to spare.
+            *response.headers_mut() = response.headers().clone();
+        }
         self.record.status = response.status().as_u16();
         // hyper sends no body for these, and so never reads it to its end.
         self.record.is_complete =

@@ -74,9 +74,9 @@ impl Hushable {
     }
 }
 
-/// Polls a body, and says whether that would have woken its connection.
+/// Polls a body or queues a request, and says whether that would have woken its connection.
 #[inline]
-pub fn hushed<T>(poll: impl FnOnce() -> Poll<T>) -> (Poll<T>, bool) {
+pub fn hushed<T>(step: impl FnOnce() -> T) -> (T, bool) {
     struct Unhush;
     impl Drop for Unhush {
         fn drop(&mut self) {
@@ -85,7 +85,7 @@ pub fn hushed<T>(poll: impl FnOnce() -> Poll<T>) -> (Poll<T>, bool) {
     }
     WAS_WOKEN.set(Some(false));
     let _even_in_a_panic = Unhush;
-    (poll(), WAS_WOKEN.get() == Some(true))
+    (step(), WAS_WOKEN.get() == Some(true))
 }
 
 /// Makes up for a wake that was held back, before any other task runs. A large body is then read while its start is

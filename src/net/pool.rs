@@ -19,7 +19,7 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 
-use super::{Body, Endpoint, Hushable, describe, dial::Socket};
+use super::{Body, Endpoint, Hushable, describe, dial::Socket, hushed};
 
 /// Below the 5 s after which uvicorn closes a connection.
 const IDLE_TIME: Duration = Duration::from_secs(4);
@@ -71,9 +71,12 @@ impl Connection {
         self.driver.take_if(|driver| self.waker.poll(Pin::new(driver), cx).is_ready());
     }
 
-    /// Nobody polls an idle connection, so only this finds that the other side has closed it.
+    /// Nobody polls an idle connection, so the other side may have closed it. hyper then finds that before it writes,
+    /// and gives the request back.
     fn is_usable(&mut self) -> bool {
-        self.drive(&mut Context::from_waker(Waker::noop()));
+        if !self.sender.is_ready() {
+            self.drive(&mut Context::from_waker(Waker::noop()));
+        }
         self.driver.is_some() && self.sender.is_ready()
     }
 }
@@ -101,7 +104,8 @@ impl Pool {
                 Some(connection) => (connection, true),
                 None => (Box::pin(self.connect()).await?, false),
             };
-            let mut response = pin!(connection.sender.try_send_request(request));
+            // The request wakes the connection, which is driven at once.
+            let mut response = pin!(hushed(|| connection.sender.try_send_request(request)).0);
             let response = poll_fn(|cx| {
                 connection.drive(cx);
                 // Only the driver can complete it, and the driver wakes this task.

@@ -47,7 +47,6 @@ pub struct Framer {
     /// The last line ended in CR at the end of a chunk, so an LF next belongs to it.
     after_cr: bool,
     data: smallvec::SmallVec<[std::ops::Range<usize>; 1]>,
-    document: Option<Document>,
     comments: Vec<u8>,
 }
 
@@ -101,36 +100,36 @@ impl Framer {
             };
             let next = end + if input[end..].starts_with(b"\r\n") { 2 } else { 1 };
             self.after_cr = input[next - 1] == b'\r' && next == input.len();
-            if self.take_line(end, next) {
-                return Some(self.cut());
+            if let frame @ Some(_) = self.take_line(end, next) {
+                return frame;
             }
         }
     }
 
-    /// Notes a line, and says whether it ends a frame.
-    fn take_line(&mut self, end: usize, next: usize) -> bool {
+    /// Notes a line, and gives the frame that it ends, if any.
+    fn take_line(&mut self, end: usize, next: usize) -> Option<Frame> {
         let start = self.line;
         (self.line, self.searched) = (next, next);
         let input = if self.chunk.is_empty() { &self.joined[..] } else { &self.chunk[..] };
         let line = &input[start..end];
         if let Some(value) = data_of(line) {
             self.data.push(end - value.len()..end);
-            if self.line_events && self.data.len() == 1 {
-                let value =
-                    if self.chunk.is_empty() { Bytes::copy_from_slice(value) } else { self.chunk.slice_ref(value) };
-                match Document::parse(value, MAX_REPLY_VALUES) {
-                    Ok(document) => self.document = Some(document),
-                    Err(malformed) => return matches!(malformed, Malformed::TooMany(_)),
-                }
+            if !self.line_events || self.data.len() > 1 {
+                return None;
             }
-            return self.document.is_some();
+            let value = if self.chunk.is_empty() { Bytes::copy_from_slice(value) } else { self.chunk.slice_ref(value) };
+            return match Document::parse(value, MAX_REPLY_VALUES) {
+                Ok(document) => Some(Frame { document: Some(document), ..self.cut() }),
+                Err(Malformed::TooMany(_)) => Some(self.cut()),
+                Err(_) => None,
+            };
         }
         if line.starts_with(b":") {
             self.comments.extend_from_slice(line);
             self.comments.push(b'\n');
-            return start == 0;
+            return (start == 0).then(|| self.cut());
         }
-        line.is_empty()
+        line.is_empty().then(|| self.cut())
     }
 
     fn cut(&mut self) -> Frame {
@@ -143,7 +142,7 @@ impl Framer {
             lines => Some(lines.iter().map(|line| &raw[line.clone()]).collect::<Vec<_>>().join(&b'\n').into()),
         };
         self.data.clear();
-        Frame { raw, data, document: self.document.take(), comments: std::mem::take(&mut self.comments) }
+        Frame { raw, data, document: None, comments: std::mem::take(&mut self.comments) }
     }
 
     /// The bytes that belong to no frame given out so far.
@@ -154,10 +153,7 @@ impl Framer {
     /// Whatever is left, as a last frame: some agents end without the blank line.
     pub fn finish(&mut self) -> Option<Frame> {
         let end = self.buffered();
-        (end > 0).then(|| {
-            self.take_line(end, end);
-            self.cut()
-        })
+        (end > 0).then(|| self.take_line(end, end).unwrap_or_else(|| self.cut()))
     }
 }
 

@@ -19,7 +19,6 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    task::unconstrained,
     time::timeout,
 };
 use tokio_util::{either::Either, sync::CancellationToken, task::task_tracker::TaskTrackerToken};
@@ -28,6 +27,7 @@ use super::{
     Handler, Peer, Server,
     stall::StreamExecutor,
     watch::{Activity, HEAD_TIME, Verdict, Watched},
+    when_woken::WhenWoken,
 };
 use crate::net::{BatchedSocket, Charge, Hushable, ReadAhead, boxed};
 
@@ -50,13 +50,14 @@ pub async fn serve<H: Handler>(
 ) {
     let _ = socket.set_nodelay(true);
     let closing = server.closing.clone();
-    let opening = Box::pin(timeout(HEAD_TIME, handshake(server.tls.load_full(), socket)));
-    let opened = tokio::select! {
-        opened = opening => opened,
-        // A client that is in mid-handshake at shutdown is about to send a request, and gets a moment to.
-        () = async { closing.cancelled().await; tokio::time::sleep(Duration::from_secs(1)).await } => return,
-    };
-    let Ok(Ok((mut socket, is_http2))) = opened else { return };
+    let opening = Box::pin(async {
+        tokio::select! {
+            opened = timeout(HEAD_TIME, handshake(server.tls.load_full(), socket)) => opened.ok()?.ok(),
+            // A client that is in mid-handshake at shutdown is about to send a request, and gets a moment to.
+            () = async { closing.cancelled().await; tokio::time::sleep(Duration::from_secs(1)).await } => None,
+        }
+    });
+    let Some((mut socket, is_http2)) = opening.await else { return };
 
     let address = address.ip().to_canonical();
     let header = HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static("unknown"));
@@ -72,14 +73,10 @@ pub async fn serve<H: Handler>(
     });
     let io = TokioIo::new(Watched::new(&mut socket, &activity));
     let ended_in_order = if is_http2 {
-        let mut builder = http2::Builder::new(StreamExecutor);
-        builder.timer(TokioTimer::new()).max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(1024);
-        let connection = Box::pin(builder.max_send_buf_size(64 << 10).serve_connection(io, service));
+        let connection = Box::pin(http2_settings().serve_connection(io, service));
         supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing).await
     } else {
-        let mut builder = http1::Builder::new();
-        builder.header_read_timeout(None).max_header_size(MAX_HEAD_BYTES).max_buf_size(128 << 10);
-        let connection = Box::pin(builder.serve_connection(io, service));
+        let connection = Box::pin(http1_settings().serve_connection(io, service));
         let supervised = pin!(supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing));
         Hushable::default().run(supervised).await
     };
@@ -87,6 +84,19 @@ pub async fn serve<H: Handler>(
     if ended_in_order {
         let _ = Box::pin(timeout(LINGER_TIME, linger(socket))).await;
     }
+}
+
+fn http1_settings() -> http1::Builder {
+    let mut settings = http1::Builder::new();
+    settings.header_read_timeout(None).max_header_size(MAX_HEAD_BYTES).max_buf_size(128 << 10);
+    settings
+}
+
+fn http2_settings() -> http2::Builder<StreamExecutor> {
+    let mut settings = http2::Builder::new(StreamExecutor);
+    settings.timer(TokioTimer::new()).max_header_list_size(MAX_HEAD_BYTES as u32);
+    settings.max_concurrent_streams(1024).max_send_buf_size(64 << 10);
+    settings
 }
 
 /// Says too whether the client speaks HTTP/2: by ALPN, or without TLS by its preface.
@@ -111,25 +121,22 @@ async fn supervise<C: Future>(
     let mut verdicts = activity.verdicts();
     let mut check = pin!(tokio::time::sleep(Duration::from_secs(1)));
     let mut shutdown = pin!(closing.cancelled());
-    let (mut is_shutting_down, mut is_closing) = (false, false);
+    let (mut is_shutting_down, mut is_closing, mut bounds) = (false, false, WhenWoken::default());
     loop {
-        let mut is_armed = false;
         let verdict = poll_fn(|cx| {
             if connection.as_mut().poll(cx).is_ready() {
                 return Poll::Ready(None);
             }
-            // These two keep the task's waker, so they are polled again only when they are due.
-            let is_due = check.is_elapsed() || (!is_shutting_down && closing.is_cancelled());
-            if std::mem::replace(&mut is_armed, true) && !is_due {
-                Poll::Pending
-            } else if pin!(unconstrained(check.as_mut())).poll(cx).is_ready() {
-                Poll::Ready(Some(verdicts.next(check.as_mut())))
-            } else if !is_shutting_down && shutdown.as_mut().poll(cx).is_ready() {
+            bounds.poll(cx, |cx| {
+                if check.as_mut().poll(cx).is_ready() {
+                    return Poll::Ready(Some(verdicts.next(check.as_mut())));
+                }
+                if is_shutting_down || shutdown.as_mut().poll(cx).is_pending() {
+                    return Poll::Pending;
+                }
                 is_shutting_down = true;
                 Poll::Ready(Some(Verdict::Carry))
-            } else {
-                Poll::Pending
-            }
+            })
         });
         let Some(verdict) = verdict.await else { return true };
         // A new connection's first request may be on its way, so that one is closed at the next check.

@@ -4,6 +4,7 @@ mod connection;
 mod stall;
 pub mod tls;
 mod watch;
+mod when_woken;
 
 use std::{future::Future, net::SocketAddr, sync::Arc, time::Duration};
 

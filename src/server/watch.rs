@@ -20,7 +20,7 @@ use tokio::{
     time::{Instant, Sleep},
 };
 
-use super::stall;
+use super::{stall, when_woken::WhenWoken};
 
 pub const HEAD_TIME: Duration = Duration::from_secs(10);
 pub const STALL_TIME: Duration = Duration::from_secs(60);
@@ -173,11 +173,12 @@ impl<B: Body<Data = Bytes> + Unpin> Body for Paced<B> {
 pub struct Watched<'a, S> {
     socket: &'a mut S,
     activity: &'a Activity,
+    input: WhenWoken,
 }
 
 impl<'a, S> Watched<'a, S> {
     pub fn new(socket: &'a mut S, activity: &'a Activity) -> Self {
-        Self { socket, activity }
+        Self { socket, activity, input: WhenWoken::default() }
     }
 
     fn wrote(&self, polled: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -191,7 +192,8 @@ impl<'a, S> Watched<'a, S> {
 
 impl<S: AsyncRead + Unpin> AsyncRead for Watched<'_, S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let polled = Pin::new(&mut *self.socket).poll_read(cx, buf);
+        let Self { socket, input, .. } = &mut *self;
+        let polled = input.poll(cx, |cx| Pin::new(socket).poll_read(cx, buf));
         if polled.is_ready() && !self.activity.is_http2 && self.activity.open.load(Relaxed) == 0 {
             self.activity.in_head.store(true, Relaxed);
         }

@@ -72,6 +72,10 @@ impl Body {
         Self::pieces(bytes.flat_map(pieces).boxed(), false)
     }
 
+    pub(in crate::gateway) fn is_stream(&self) -> bool {
+        self.is_stream
+    }
+
     pub(in crate::gateway) fn carry(&mut self, mut record: Box<Record>) {
         if self.is_stream {
             record.open_stream();

@@ -122,12 +122,13 @@ impl Reader {
                 Some(content) => part.content = content,
                 None => return Ok(Part::new(Content::Unknown(value.json()))),
             }
-            Ok(self.restore(part))
+            self.restore(&mut part);
+            Ok(part)
         })
     }
 
     /// Undoes what a dialect's writer did with the things that it has no field for.
-    fn restore(&mut self, mut part: Part) -> Part {
+    fn restore(&mut self, part: &mut Part) {
         if self.dialect == Dialect::Intugle
             && let Content::Text(text) = &part.content
             && part.is_of_type("application/json")
@@ -136,11 +137,11 @@ impl Reader {
             (part.content, part.media_type) = (Content::Data(data), None);
         }
         if part.metadata.is_none() || self.dialect == Dialect::V1 {
-            return part;
+            return;
         }
         let mut take_string = |name| stash::take(&mut part.metadata, name).filter(|value| value.text().is_some());
-        part.media_type = take_string(stash::MEDIA_TYPE).or(part.media_type);
-        part.filename = take_string(stash::FILENAME).or(part.filename);
+        part.media_type = take_string(stash::MEDIA_TYPE).or(part.media_type.take());
+        part.filename = take_string(stash::FILENAME).or(part.filename.take());
         if let Content::Data(data) = &part.content
             && data.as_str().get(1..).is_some_and(|members| members.trim_start().starts_with("\"value\""))
             && let Some(inner) = data.member("value")
@@ -152,9 +153,8 @@ impl Reader {
             && let Some(document) = stash::take(&mut part.metadata, stash::PART).and_then(|file| file.document())
             && let Ok(file) = Self::of_agent(Dialect::V1).part(document.root())
         {
-            return Part { metadata: part.metadata, extra: part.extra, ..file };
+            *part = Part { metadata: part.metadata.take(), extra: std::mem::take(&mut part.extra), ..file };
         }
-        part
     }
 }
 
