@@ -88,7 +88,6 @@ pub struct Ledger {
     pub store: Arc<dyn Store>,
     pub retention: Retention,
     agent: Arc<str>,
-
     tag: Tag,
     neighbourhood: Arc<Neighbourhood>,
 }

@@ -3,7 +3,6 @@
 use std::{mem::take, sync::Arc, time::Duration};
 
 use http::{HeaderMap, Request, Response, StatusCode};
-
 use tower::retry::budget::Budget;
 
 use super::{Remote, Replica, unreachable};
