@@ -9,7 +9,7 @@ use super::{
     overlay::{Overlay, members_size},
 };
 
-/// A task that events are applied to, in time proportional to each event .
+/// A task that events are applied to, in time proportional to each event.
 #[derive(Default)]
 pub struct Fold {
     task: Task,

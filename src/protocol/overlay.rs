@@ -58,7 +58,8 @@ impl Overlay {
         for (key, value) in members {
             let key_size = key.as_str().len();
             self.bytes += key_size + value.as_str().len();
-            let replaced = self.members.insert(key, (value, self.round));
+            // Copies, or one small member would keep all of its event in memory.
+            let replaced = self.members.insert(key.detached(), (value.detached(), self.round));
             self.bytes -= replaced.as_ref().map_or(0, |(old, _)| key_size + old.as_str().len());
             keys += usize::from(replaced.is_none_or(|(_, round)| round != self.round));
         }
