@@ -1,6 +1,7 @@
 //! The running process: built from the configuration, reloaded, and shut down.
 
 mod reload;
+mod runtime;
 mod shared;
 mod shutdown;
 pub mod starter;
@@ -9,14 +10,12 @@ mod upkeep;
 mod wiring;
 
 use std::{
-    cell::Cell,
     net::SocketAddr,
     path::Path,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::{Duration, Instant},
 };
 
 use arc_swap::ArcSwap;
@@ -24,6 +23,7 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::{net::TcpListener, signal::unix};
 
+pub use runtime::runtime;
 pub use shared::{Shared, open_store};
 pub use state::{State, validate};
 
@@ -37,7 +37,6 @@ use crate::{
 };
 
 const ADMIN_CONNECTIONS: usize = 256;
-const RELEASE_GAP: Duration = Duration::from_secs(5);
 
 /// What requests are served by. A reload swaps the state, and each request keeps the one that it began under.
 pub struct Live {
@@ -46,7 +45,7 @@ pub struct Live {
     is_ready: AtomicBool,
 }
 
-impl Handler for Arc<Live> {
+impl Handler for Live {
     type Body = Body;
 
     async fn handle(&self, request: Request<Incoming>, peer: &Peer) -> Response<Body> {
@@ -81,7 +80,7 @@ pub struct App {
     pub admin_address: SocketAddr,
     source: Source,
     live: Arc<Live>,
-    server: Arc<Server<Arc<Live>>>,
+    server: Arc<Server<Live>>,
     signals: Signals,
 }
 
@@ -107,26 +106,6 @@ impl Signals {
     }
 }
 
-/// A runtime with as many threads as the configuration asks for. One needs no work stealing, and is cheaper without.
-pub fn runtime(config: &Config) -> std::io::Result<tokio::runtime::Runtime> {
-    let workers = config.server.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
-    let mut builder = if workers == 1 {
-        tokio::runtime::Builder::new_current_thread()
-    } else {
-        tokio::runtime::Builder::new_multi_thread()
-    };
-    builder.worker_threads(workers).max_blocking_threads(64).on_thread_park(release_memory).enable_all().build()
-}
-
-/// The allocator returns freed pages only in passing, so without this a burst's memory would stay taken.
-fn release_memory() {
-    thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
-    if LAST.get().elapsed() > RELEASE_GAP {
-        mimalloc::collect(true);
-        LAST.set(Instant::now());
-    }
-}
-
 pub fn load(path: &Path) -> Result<(Source, Config), BoxError> {
     let mut source = Source::new(path);
     let config = source.load()?;
@@ -140,6 +119,7 @@ fn listen(address: SocketAddr, key: &str) -> Result<TcpListener, String> {
 impl App {
     /// Returns once both listeners are accepting.
     pub async fn start(source: Source, config: Config) -> Result<Self, BoxError> {
+        log::set_level(config.log.level);
         let signals = Signals::listen()?;
         trace::start()?;
         let store = open_store(&config, source.folder()).await?;
@@ -155,15 +135,16 @@ impl App {
             Self { address, admin_address, source, server: Server::new(live.clone(), connections), live, signals };
         app.put_in_force();
         tokio::spawn(app.server.clone().accept(public));
-        tokio::spawn(Server::new(Admin(app.live.clone()), Budget::new(ADMIN_CONNECTIONS)).accept(admin));
+        tokio::spawn(Server::new(Arc::new(Admin(app.live.clone())), Budget::new(ADMIN_CONNECTIONS)).accept(admin));
         tokio::spawn(upkeep::adopt_orphans(app.live.clone()));
-        log::info("listening", &[("address", &address.to_string()), ("admin", &admin_address.to_string())]);
+        tracing::info!(event = "listening", %address, admin = %admin_address);
         Ok(app)
     }
 
     /// Starts whatever the current state does in the background.
     fn put_in_force(&self) {
         let state = self.live.state.load();
+        log::set_level(state.config.log.level);
         self.server.tls.store(state.tls.as_ref().map(|tls| tls.config.clone()));
         self.live.shared.relay.destinations.store(state.destinations.clone());
         state.gateway.issuers.all.iter().for_each(|issuer| issuer.keys.start());

@@ -5,7 +5,7 @@ use std::{collections::HashMap, os::unix::fs::MetadataExt, path::PathBuf, sync::
 use super::{App, State};
 use crate::{
     config::{Config, ConfigError, Source},
-    telemetry::{log, metrics::METRICS},
+    telemetry::metrics::METRICS,
 };
 
 const POLL_GAP: Duration = Duration::from_secs(1);
@@ -67,16 +67,16 @@ impl App {
                         .for_each(|gone| gone.retire());
                 }
                 if let keys @ [_, ..] = &needing_restart(&old.config, &new.config)[..] {
-                    log::warn("restart_needed", &[("keys", &keys.join(", "))]);
+                    tracing::warn!(event = "restart_needed", keys = %keys.join(", "));
                 }
                 self.live.state.store(Arc::new(new));
                 self.put_in_force();
-                log::info("reloaded", &[]);
+                tracing::info!(event = "reloaded");
                 "success"
             }
             Err(cause) => {
                 METRICS.last_reload_successful.set(0);
-                log::warn("reload_failed", &[("cause", &cause.to_string())]);
+                tracing::warn!(event = "reload_failed", %cause);
                 "failure"
             }
         };

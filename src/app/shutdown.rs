@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{App, Signals};
-use crate::telemetry::{log, trace};
+use crate::telemetry::trace;
 
 impl App {
     /// Whatever is still open when this returns is broken by the process ending, so no stream ends cleanly.
@@ -11,7 +11,7 @@ impl App {
         let config = self.live.state.load().config.clone();
         let (server, work) = (&self.server, &self.live.shared.holder.work);
         self.live.is_ready.store(false, Relaxed);
-        log::info("draining", &[]);
+        tracing::info!(event = "draining");
         let drain = async {
             // A balancer goes on sending new connections until it has seen readiness fail.
             tokio::time::sleep(config.server.drain_delay.map(|span| span.0).unwrap_or_default()).await;
@@ -30,6 +30,6 @@ impl App {
         };
         self.live.shared.store.close().await;
         trace::stop().await;
-        log::info("stopped", &[("drained", if is_drained { "yes" } else { "no" })]);
+        tracing::info!(event = "stopped", drained = if is_drained { "yes" } else { "no" });
     }
 }

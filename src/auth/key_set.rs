@@ -18,7 +18,7 @@ use crate::{
     config,
     net::{self, BoxError, Endpoint, Trust},
     protocol::{Error, Reason},
-    telemetry::{log, metrics::METRICS},
+    telemetry::metrics::METRICS,
 };
 
 const REFRESH: Duration = Duration::from_secs(300);
@@ -135,7 +135,7 @@ impl KeySet {
         });
         let outcome = if fetched.is_ok() { "success" } else { "failure" };
         METRICS.key_refreshes.with_label_values(&[&source.label, outcome]).inc();
-        fetched.inspect_err(|cause| log::warn("key_refresh_failed", &[("issuer", &source.label), ("cause", cause)]))
+        fetched.inspect_err(|cause| tracing::warn!(event = "key_refresh_failed", issuer = %source.label, %cause))
     }
 }
 

@@ -77,6 +77,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    log::start();
     let outcome = run(Cli::parse().command);
     log::flush();
     match outcome {
@@ -90,17 +91,17 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<(), BoxError> {
     match command {
-        Command::Demo(options) => block_on(tokio::runtime::Runtime::new()?, demo::run(options)),
-        Command::Init(options) => block_on(tokio::runtime::Runtime::new()?, init::run(options)),
+        Command::Demo(options) => block_on(app::runtime(None)?, demo::run(options)),
+        Command::Init(options) => block_on(app::runtime(None)?, init::run(options)),
         Command::Serve(file) => {
             let (source, config) = app::load(&file.config)?;
-            block_on(app::runtime(&config)?, async {
+            block_on(app::runtime(config.server.workers)?, async {
                 App::start(source, config).await?.run().await;
                 Ok(())
             })
         }
         Command::Check { file, connect } => {
-            block_on(tokio::runtime::Runtime::new()?, check::run(&file.config, connect))
+            block_on(app::runtime(None)?, check::run(&file.config, connect))
         }
         Command::Token { file, options } => print(token::mint(&app::load(&file.config)?.1, options)?),
         Command::Schema => print(serde_json::to_string_pretty(&schemars::schema_for!(Config))?),

@@ -115,11 +115,25 @@ impl Default for Admin {
 pub struct Log {
     /// Writes one JSON line a request to standard output. Default: `true`.
     pub access: bool,
+    /// The least severe events that are written to standard error.
+    #[serde(deserialize_with = "values::keyword")]
+    pub level: LogLevel,
+}
+
+#[derive(Clone, Copy, PartialEq, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    #[serde(alias = "warning")]
+    Warn,
+    #[default]
+    Info,
+    Debug,
 }
 
 impl Default for Log {
     fn default() -> Self {
-        Self { access: true }
+        Self { access: true, level: LogLevel::default() }
     }
 }
 

@@ -17,7 +17,7 @@ use hyper::body::Incoming;
 use tokio::time::Sleep;
 
 use crate::{
-    net::{Budget, Buffer, hushed, poll_again},
+    net::{Budget, Buffer},
     protocol::{Binding, Error, Reason},
 };
 
@@ -47,17 +47,13 @@ pub async fn body(body: &mut Incoming, limit: usize, memory: &Arc<Budget>) -> Re
     Ok(if bytes.starts_with("\u{FEFF}".as_bytes()) { bytes.slice(3..) } else { bytes })
 }
 
-/// Most bodies come with their head, and so never start the timer.
+/// The timer starts only once the body has to be waited for.
 fn poll_frame(
     body: &mut Incoming,
     deadline: &mut Option<Pin<Box<Sleep>>>,
     cx: &mut Context<'_>,
 ) -> Poll<Result<Option<Frame<Bytes>>, Error>> {
-    let (polled, wants_more) = hushed(|| Pin::new(&mut *body).poll_frame(cx));
-    if wants_more && !body.is_end_stream() {
-        poll_again();
-    }
-    let Poll::Ready(frame) = polled else {
+    let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) else {
         ready!(deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(BODY_TIME))).as_mut().poll(cx));
         return Poll::Ready(Err(Error::new(Reason::BodyTimeout, "The body was not sent within 60 s")));
     };

@@ -2,8 +2,7 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
 };
 
 use bytes::{Bytes, BytesMut};
@@ -11,21 +10,22 @@ use http::HeaderMap;
 use http_body::{Body as _, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::{Pool, hushed, pool::Connection};
+use super::connection::Borrowed;
 
 /// How much of what is ready goes into one piece.
 const PIECE_BYTES: usize = 64 << 10;
 
 pub struct Body {
     incoming: Incoming,
-    connection: Option<(Box<Connection>, Arc<Pool>)>,
-    /// How the body ended, where that was found behind data that had to go first.
+    /// `None` over HTTP/2, whose connection has a task of its own.
+    connection: Option<Borrowed>,
+    /// `Some` once the body has ended, with its error if that is yet to be returned: data read before it goes first.
     ending: Option<Option<hyper::Error>>,
     pub trailers: Option<Box<HeaderMap>>,
 }
 
 impl Body {
-    pub(super) fn new(incoming: Incoming, connection: Option<(Box<Connection>, Arc<Pool>)>) -> Self {
+    pub(super) fn new(incoming: Incoming, connection: Option<Borrowed>) -> Self {
         Self { incoming, connection, ending: None, trailers: None }
     }
 
@@ -69,8 +69,8 @@ impl Body {
                 Some(Err(error)) => self.ending = Some(Some(error)),
                 None => {
                     self.ending = Some(None);
-                    if let Some((connection, pool)) = self.connection.take() {
-                        pool.put_back(connection);
+                    if let Some(connection) = self.connection.take() {
+                        connection.give_back();
                     }
                 }
             }
@@ -79,14 +79,15 @@ impl Body {
 
     fn poll_incoming(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let mut incoming = Pin::new(&mut self.incoming);
-        let Some((connection, _)) = &mut self.connection else { return incoming.poll_frame(cx) };
-        // Only the connection feeds the body. It is driven from here, and its socket wakes this task.
-        let mut take = || hushed(|| incoming.as_mut().poll_frame(&mut Context::from_waker(Waker::noop()))).0;
-        if let ready @ Poll::Ready(_) = take() {
-            return ready;
+        let polled = incoming.as_mut().poll_frame(cx);
+        match &mut self.connection {
+            // Nothing else drives the connection, which is what feeds the body.
+            Some(connection) if polled.is_pending() => {
+                connection.drive(cx);
+                incoming.poll_frame(cx)
+            }
+            _ => polled,
         }
-        connection.drive(cx);
-        take()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Shares of something that runs out: connections, and the memory that bodies are read into.
+//! Counts the use of something that runs out, such as connections or memory.
 
 use std::{
     sync::{
@@ -12,23 +12,23 @@ use bytes::Bytes;
 
 use crate::protocol::{Error, Reason};
 
-/// No more than a connection's own buffers take.
+/// Smaller bodies are not counted: a connection's own buffers take as much.
 const UNCHARGED_BYTES: usize = 128 << 10;
 
 pub struct Budget {
     used: AtomicUsize,
     limit: usize,
-    whole: Option<Arc<Budget>>,
+    parent: Option<Arc<Budget>>,
 }
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), limit, whole: None })
+        Arc::new(Self { used: AtomicUsize::new(0), limit, parent: None })
     }
 
     /// A part of this budget that can take at most half of it.
     pub fn half(self: &Arc<Self>) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), limit: self.limit.div_ceil(2), whole: Some(self.clone()) })
+        Arc::new(Self { used: AtomicUsize::new(0), limit: self.limit.div_ceil(2), parent: Some(self.clone()) })
     }
 
     pub fn used(&self) -> usize {
@@ -58,7 +58,7 @@ impl Budget {
 
     fn take(&self, amount: usize) -> bool {
         let fits = self.used.fetch_add(amount, Relaxed) + amount <= self.limit
-            && self.whole.as_ref().is_none_or(|whole| whole.take(amount));
+            && self.parent.as_ref().is_none_or(|parent| parent.take(amount));
         if !fits {
             self.used.fetch_sub(amount, Relaxed);
         }
@@ -67,7 +67,7 @@ impl Budget {
 
     fn give_back(&self, amount: usize) {
         self.used.fetch_sub(amount, Relaxed);
-        self.whole.iter().for_each(|whole| whole.give_back(amount));
+        self.parent.iter().for_each(|parent| parent.give_back(amount));
     }
 }
 
@@ -104,55 +104,11 @@ impl From<Overflow> for Error {
     }
 }
 
-/// Collects a body within a budget. The charge lasts as long as any slice of the result does.
-pub struct Buffer<'a> {
-    budget: &'a Arc<Budget>,
-    expected: usize,
-    /// A body that comes in one chunk is neither copied nor charged: its connection's buffer holds it.
-    only: Bytes,
-    joined: Option<Charged>,
-}
-
-struct Charged<B = Vec<u8>>(B, Charge);
+/// Bytes that keep their charge for as long as any slice of them lives.
+pub(super) struct Charged<B>(pub B, pub Charge);
 
 impl<B: AsRef<[u8]>> AsRef<[u8]> for Charged<B> {
     fn as_ref(&self) -> &[u8] {
         self.0.as_ref()
-    }
-}
-
-impl<'a> Buffer<'a> {
-    /// `expected` is the declared length, or zero.
-    pub fn new(budget: &'a Arc<Budget>, expected: usize) -> Self {
-        Self { budget, expected, only: Bytes::new(), joined: None }
-    }
-
-    pub fn length(&self) -> usize {
-        self.joined.as_ref().map_or(self.only.len(), |joined| joined.0.len())
-    }
-
-    pub fn push(&mut self, chunk: Bytes) -> Result<(), Overflow> {
-        let length = self.length() + chunk.len();
-        let Charged(bytes, charge) = match &mut self.joined {
-            Some(joined) => joined,
-            None if self.only.is_empty() => {
-                self.only = chunk;
-                return Ok(());
-            }
-            None => self.joined.insert(Charged(Vec::new(), self.budget.open())),
-        };
-        if length > bytes.capacity() {
-            // A declared length is believed only as far as what has arrived makes it likely.
-            let capacity = if self.expected >= length { self.expected.min(length * 32) } else { length * 2 };
-            charge.resize(capacity)?;
-            bytes.reserve_exact(capacity - bytes.len());
-        }
-        bytes.extend_from_slice(&std::mem::take(&mut self.only));
-        bytes.extend_from_slice(&chunk);
-        Ok(())
-    }
-
-    pub fn finish(self) -> Bytes {
-        self.joined.map_or(self.only, Bytes::from_owner)
     }
 }

@@ -3,8 +3,9 @@
 mod batch;
 mod body;
 mod budget;
+mod buffer;
+mod connection;
 mod dial;
-mod hush;
 mod pool;
 mod read_ahead;
 pub mod tls;
@@ -17,9 +18,9 @@ use http_body_util::{BodyExt, Limited};
 
 pub use batch::BatchedSocket;
 pub use body::Body;
-pub use budget::{Budget, Buffer, Charge, Overflow};
+pub use budget::{Budget, Charge, Overflow};
+pub use buffer::Buffer;
 pub use dial::{Endpoint, path_and_query};
-pub use hush::{Hushable, hushed, poll_again};
 pub use pool::{Pool, Protocol, SendError};
 pub use read_ahead::ReadAhead;
 pub use tls::Trust;
@@ -49,10 +50,4 @@ pub async fn fetch(
 /// An error with all its causes, for a log.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-/// `Box::pin`, but with the box made first, so that a large future is built in it rather than copied there.
-#[inline(always)]
-pub fn boxed<F>(future: impl FnOnce() -> F) -> std::pin::Pin<Box<F>> {
-    Box::write(Box::new_uninit(), future()).into()
 }

@@ -1,32 +1,16 @@
-//! Connections to one endpoint.
-//!
-//! An HTTP/1.1 connection has no task of its own: whoever waits for the response, or reads its body, drives it.
-//! A chunk then reaches the client without crossing tasks, and a client that leaves closes the connection.
+//! Sends requests to one endpoint: over HTTP/1.1 connections that are reused, or over one of HTTP/2.
 
-use std::{
-    future::{Future, poll_fn},
-    io,
-    pin::{Pin, pin},
-    sync::{Arc, Weak},
-    task::{Context, Waker},
-    time::{Duration, Instant},
-};
+use std::{future::poll_fn, io, pin::pin, sync::Arc, task::Poll, time::Duration};
 
-use bytes::Bytes;
 use http::{HeaderValue, Request, Response, header};
-use http_body_util::Full;
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use parking_lot::Mutex;
 
-use super::{Body, Endpoint, Hushable, describe, dial::Socket, hushed};
-
-/// Below the 5 s after which uvicorn closes a connection.
-const IDLE_TIME: Duration = Duration::from_secs(4);
-
-/// A request's body. hyper gives each connection room for 32 requests, and without the box an open stream would keep
-/// a page more of that in memory.
-pub type Outgoing = Box<Full<Bytes>>;
+use super::{
+    Body, Endpoint,
+    connection::{Borrowed, Idle, Outgoing},
+    describe,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
@@ -47,44 +31,14 @@ pub struct Pool {
     endpoint: Endpoint,
     host: Option<HeaderValue>,
     protocol: Protocol,
-    idle: Mutex<Idle>,
+    idle: Arc<Idle>,
     multiplexed: tokio::sync::Mutex<Option<http2::SendRequest<Outgoing>>>,
-}
-
-#[derive(Default)]
-struct Idle {
-    /// The most recently used is last.
-    connections: Vec<(Box<Connection>, Instant)>,
-    has_reaper: bool,
-}
-
-pub(super) struct Connection {
-    sender: http1::SendRequest<Outgoing>,
-    /// `None` once it has closed.
-    driver: Option<http1::Connection<TokioIo<Socket>, Outgoing>>,
-    waker: Hushable,
-}
-
-impl Connection {
-    /// Moves whatever can move. A failure reaches the response or its body, so it is not reported here.
-    pub(super) fn drive(&mut self, cx: &mut Context<'_>) {
-        self.driver.take_if(|driver| self.waker.poll(Pin::new(driver), cx).is_ready());
-    }
-
-    /// Nobody polls an idle connection, so the other side may have closed it. hyper then finds that before it writes,
-    /// and gives the request back.
-    fn is_usable(&mut self) -> bool {
-        if !self.sender.is_ready() {
-            self.drive(&mut Context::from_waker(Waker::noop()));
-        }
-        self.driver.is_some() && self.sender.is_ready()
-    }
 }
 
 impl Pool {
     pub fn new(endpoint: Endpoint, protocol: Protocol) -> Arc<Self> {
         let host = HeaderValue::try_from(&endpoint.authority).ok();
-        Arc::new(Self { endpoint, host, protocol, idle: Mutex::default(), multiplexed: Default::default() })
+        Arc::new(Self { endpoint, host, protocol, idle: Arc::default(), multiplexed: Default::default() })
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -92,7 +46,7 @@ impl Pool {
     }
 
     /// Sends a request whose URI is a path.
-    pub async fn send(self: &Arc<Self>, mut request: Request<Outgoing>) -> Result<Response<Body>, SendError> {
+    pub async fn send(&self, mut request: Request<Outgoing>) -> Result<Response<Body>, SendError> {
         if self.protocol == Protocol::Http2 {
             return Box::pin(self.send_multiplexed(request)).await;
         }
@@ -100,21 +54,21 @@ impl Pool {
             request.headers_mut().insert(header::HOST, host.clone());
         }
         loop {
-            let (mut connection, reused) = match self.take_idle() {
-                Some(connection) => (connection, true),
-                None => (Box::pin(self.connect()).await?, false),
+            let idle = poll_fn(|cx| Poll::Ready(self.idle.take(cx))).await;
+            let is_reused = idle.is_some();
+            let mut connection = match idle {
+                Some(connection) => connection,
+                None => Box::pin(self.connect()).await?,
             };
-            // The request wakes the connection, which is driven at once.
-            let mut response = pin!(hushed(|| connection.sender.try_send_request(request)).0);
+            let mut response = pin!(connection.sender().try_send_request(request));
             let response = poll_fn(|cx| {
                 connection.drive(cx);
-                // Only the driver can complete it, and the driver wakes this task.
-                response.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+                response.as_mut().poll(cx)
             });
             match response.await {
-                Ok(response) => return Ok(response.map(|body| Body::new(body, Some((connection, self.clone()))))),
+                Ok(response) => return Ok(response.map(|body| Body::new(body, Some(connection)))),
                 Err(mut error) => match error.take_message() {
-                    Some(unsent) if reused => request = unsent,
+                    Some(unsent) if is_reused => request = unsent,
                     Some(_) => return Err(SendError::Connect(io::Error::other(error.into_error()))),
                     None => return Err(SendError::Broken(error.into_error())),
                 },
@@ -122,31 +76,10 @@ impl Pool {
         }
     }
 
-    async fn connect(&self) -> Result<Box<Connection>, SendError> {
+    async fn connect(&self) -> Result<Borrowed, SendError> {
         let socket = self.endpoint.connect(b"http/1.1").await.map_err(SendError::Connect)?;
-        let handshake = http1::Builder::new().max_buf_size(128 << 10).handshake(TokioIo::new(socket)).await;
-        let (sender, driver) = handshake.map_err(|error| SendError::Connect(io::Error::other(error)))?;
-        Ok(Box::new(Connection { sender, driver: Some(driver), waker: Hushable::default() }))
-    }
-
-    fn take_idle(&self) -> Option<Box<Connection>> {
-        loop {
-            let (mut connection, since) = self.idle.lock().connections.pop()?;
-            if since.elapsed() < IDLE_TIME && connection.is_usable() {
-                return Some(connection);
-            }
-        }
-    }
-
-    pub(super) fn put_back(self: &Arc<Self>, connection: Box<Connection>) {
-        if connection.driver.is_none() {
-            return;
-        }
-        let mut idle = self.idle.lock();
-        idle.connections.push((connection, Instant::now()));
-        if !std::mem::replace(&mut idle.has_reaper, true) {
-            tokio::spawn(reap(Arc::downgrade(self)));
-        }
+        let handshake = Borrowed::handshake(socket, self.idle.clone()).await;
+        handshake.map_err(|error| SendError::Connect(io::Error::other(error)))
     }
 
     async fn send_multiplexed(&self, mut request: Request<Outgoing>) -> Result<Response<Body>, SendError> {
@@ -170,7 +103,7 @@ impl Pool {
             tokio::spawn(driver);
             Ok(shared.insert(sender).clone())
         };
-        // Those who queue behind a slow connect do not each wait their turn at it.
+        // Bounds the wait for the lock too, or calls that queue behind a slow connect would each try it in turn.
         let sender = tokio::time::timeout(Duration::from_secs(6), sender).await;
         let mut sender = sender.map_err(|elapsed| SendError::Connect(elapsed.into()))??;
         match sender.try_send_request(request).await {
@@ -181,16 +114,39 @@ impl Pool {
     }
 }
 
-/// Closes idle connections, for as long as there are any.
-async fn reap(pool: Weak<Pool>) {
-    loop {
-        tokio::time::sleep(IDLE_TIME / 4).await;
-        let Some(pool) = pool.upgrade() else { return };
-        let mut idle = pool.idle.lock();
-        idle.connections.retain(|(_, since)| since.elapsed() < IDLE_TIME);
-        if idle.connections.is_empty() {
-            *idle = Idle::default();
-            return;
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+    use http_body_util::BodyExt;
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+        time::{sleep, timeout},
+    };
+
+    use super::*;
+    use crate::net::{BoxError, Trust};
+
+    /// No timer runs in the task, so a wake that is lost stays lost.
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_reply_in_parts_is_read_to_its_end_among_other_calls_of_one_request() -> Result<(), BoxError> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}", listener.local_addr()?).parse()?;
+        let pool = Pool::new(Endpoint::new(&url, &Trust::new(None)?), Protocol::Http1);
+        let request = tokio::spawn(async move {
+            let call = async { pool.send(Default::default()).await?.collect().await.map_err(BoxError::from) };
+            let others = std::iter::repeat_with(|| std::future::pending().boxed()).take(3);
+            let mut calls: FuturesUnordered<_> = others.chain([call.boxed()]).collect();
+            calls.next().await
+        });
+        let (mut agent, _) = listener.accept().await?;
+        assert!(agent.read(&mut [0; 1024]).await? > 0);
+        for part in ["HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\na", "b", "c"] {
+            agent.write_all(part.as_bytes()).await?;
+            sleep(Duration::from_millis(50)).await;
         }
+        let reply = timeout(Duration::from_secs(10), request).await??.ok_or("no call ended")??;
+        assert_eq!(reply.to_bytes(), "abc");
+        Ok(())
     }
 }

@@ -10,7 +10,6 @@ use crate::{
     net::{self, BoxError, Pool, Protocol},
     protocol::{Dialect, Error, Reason, model::PushConfig},
     store::{Digest, Key, Lease, Table},
-    telemetry::log,
 };
 
 const ATTEMPT_TIME: Duration = Duration::from_secs(10);
@@ -80,7 +79,7 @@ impl Relay {
                 Ok(Step::Closed) => return false,
                 Err(cause) => {
                     if pause == FIRST_PAUSE {
-                        log::warn("webhook_failed", &[("cause", &net::describe(&*cause))]);
+                        tracing::warn!(event = "webhook_failed", cause = %net::describe(&*cause));
                     }
                     count("retried", 1);
                     connections = None;

@@ -14,7 +14,6 @@ use crate::{
         Dialect, Error, Operation, Reason,
         model::{Id, Ids, Outcome, PushConfig, Status, mint_id},
     },
-    telemetry::log,
 };
 
 const MAX_HOOKS: usize = 10;
@@ -181,7 +180,7 @@ impl Attachment {
         match self.relay.attach(&self.hook, task, self.replaced.as_ref()).await {
             Ok(()) => self.is_done.store(true, Relaxed),
             Err(cause) => {
-                log::warn("webhook_not_stored", &[("agent", &self.hook.agent), ("cause", &cause.to_string())])
+                tracing::warn!(event = "webhook_not_stored", agent = %self.hook.agent, %cause)
             }
         }
     }

@@ -27,7 +27,6 @@ use crate::{
     },
     store::{Digest, Leases, Retention, Store},
     tasks::held::Notifier,
-    telemetry::log,
 };
 use queue::Content;
 
@@ -103,7 +102,7 @@ impl Notifier for Relay {
         if let Err(cause) = notified.await
             && has_new_state
         {
-            log::warn("notification_not_stored", &[("agent", agent), ("cause", &cause.to_string())]);
+            tracing::warn!(event = "notification_not_stored", %agent, %cause);
         }
     }
 }

@@ -2,11 +2,9 @@
 
 use std::{
     convert::Infallible,
-    future::{Future, poll_fn},
-    net::SocketAddr,
+    net::IpAddr,
     pin::{Pin, pin},
     sync::Arc,
-    task::Poll,
     time::Duration,
 };
 
@@ -19,70 +17,106 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_util::{either::Either, sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use super::{
-    Handler, Peer, Server,
+    handler::{Handler, Peer},
+    paced_body::PacedBody,
     stall::StreamExecutor,
-    watch::{Activity, HEAD_TIME, Verdict, Watched},
-    when_woken::WhenWoken,
+    watchdog::{HEAD_TIME, Traffic, Verdict, Watchdog},
+    watched_socket::WatchedSocket,
 };
-use crate::net::{BatchedSocket, Charge, Hushable, ReadAhead, boxed};
+use crate::{
+    net::{self, BatchedSocket, Charge, ReadAhead},
+    telemetry::metrics::METRICS,
+};
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const LINGER_TIME: Duration = Duration::from_secs(2);
 
 type Socket = Either<BatchedSocket, Box<tokio_rustls::server::TlsStream<ReadAhead>>>;
 
-struct Shared<H> {
-    server: Arc<Server<H>>,
-    peer: Peer,
+pub struct Connection<H> {
+    pub handler: Arc<H>,
+    pub address: IpAddr,
+    pub closing: CancellationToken,
+    /// A shutdown waits until this is dropped.
+    pub open: TaskTrackerToken,
+    pub _charge: Charge,
 }
 
-pub async fn serve<H: Handler>(
-    server: Arc<Server<H>>,
-    socket: TcpStream,
-    address: SocketAddr,
-    _charge: Charge,
-    open: TaskTrackerToken,
-) {
-    let _ = socket.set_nodelay(true);
-    let closing = server.closing.clone();
-    let opening = Box::pin(async {
-        tokio::select! {
-            opened = timeout(HEAD_TIME, handshake(server.tls.load_full(), socket)) => opened.ok()?.ok(),
-            // A client that is in mid-handshake at shutdown is about to send a request, and gets a moment to.
-            () = async { closing.cancelled().await; tokio::time::sleep(Duration::from_secs(1)).await } => None,
-        }
-    });
-    let Some((mut socket, is_http2)) = opening.await else { return };
+/// How a connection went wrong.
+#[derive(Clone, Copy)]
+enum Failure {
+    Handshake,
+    Broken,
+    TimedOut,
+}
 
-    let address = address.ip().to_canonical();
-    let header = HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static("unknown"));
-    let shared = Arc::new(Shared { server, peer: Peer { address, header } });
-    let activity = Activity::new(is_http2);
-    let service = service_fn(|request| {
-        let (shared, open) = (shared.clone(), activity.open_request());
-        // Boxed, or hyper would keep room for it for as long as the connection lasts.
-        boxed(|| async move {
-            let response = shared.server.handler.handle(request, &shared.peer).await;
-            Ok::<_, Infallible>(response.map(|body| open.until_end_of(body)))
-        })
-    });
-    let io = TokioIo::new(Watched::new(&mut socket, &activity));
-    let ended_in_order = if is_http2 {
-        let connection = Box::pin(http2_settings().serve_connection(io, service));
-        supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing).await
-    } else {
-        let connection = Box::pin(http1_settings().serve_connection(io, service));
-        let supervised = pin!(supervise(connection, |connection| connection.graceful_shutdown(), &activity, &closing));
-        Hushable::default().run(supervised).await
-    };
-    drop(open);
-    if ended_in_order {
+impl Failure {
+    /// At `debug`, since anyone who can reach the port can cause any number of these.
+    fn report(self, client: IpAddr, cause: &str) {
+        let kind = match self {
+            Self::Handshake => "tls_handshake",
+            Self::Broken => "broken",
+            Self::TimedOut => "timeout",
+        };
+        METRICS.connection_errors.with_label_values(&[kind]).inc();
+        tracing::debug!(event = "connection_failed", kind, %client, cause);
+    }
+}
+
+impl<H: Handler> Connection<H> {
+    pub async fn serve(self, socket: TcpStream, tls: Option<Arc<rustls::ServerConfig>>) {
+        let _ = socket.set_nodelay(true);
+        // Boxed here and below, so that an idle connection keeps no room for what it is not doing.
+        let Some((mut socket, is_http2)) = Box::pin(self.open(socket, tls)).await else { return };
+
+        let header = HeaderValue::try_from(self.address.to_string()).unwrap_or(HeaderValue::from_static("unknown"));
+        let peer = Arc::new(Peer { address: self.address, header });
+        let traffic = Traffic::new(is_http2);
+        let service = service_fn(|request| {
+            let handler = self.handler.clone();
+            let peer = peer.clone();
+            let open = traffic.open_request();
+            Box::pin(async move {
+                let response = handler.handle(request, &peer).await;
+                Ok::<_, Infallible>(response.map(|body| PacedBody::new(body, open)))
+            })
+        });
+        let io = TokioIo::new(WatchedSocket::new(&mut socket, &traffic));
+        let ending = if is_http2 {
+            let connection = Box::pin(http2_settings().serve_connection(io, service));
+            supervise(connection, |connection| connection.graceful_shutdown(), &traffic, &self.closing).await
+        } else {
+            let connection = Box::pin(http1_settings().serve_connection(io, service));
+            supervise(connection, |connection| connection.graceful_shutdown(), &traffic, &self.closing).await
+        };
+        drop(self.open);
+        match ending {
+            Err(overstayed) => return Failure::TimedOut.report(self.address, overstayed),
+            // A client that has closed first cannot be told that the gateway closes too, which is no fault.
+            Ok(Err(error)) if !error.is_shutdown() => Failure::Broken.report(self.address, &net::describe(&error)),
+            Ok(_) => {}
+        }
         let _ = Box::pin(timeout(LINGER_TIME, linger(socket))).await;
+    }
+
+    async fn open(&self, socket: TcpStream, tls: Option<Arc<rustls::ServerConfig>>) -> Option<(Socket, bool)> {
+        let on_error = if tls.is_some() { Failure::Handshake } else { Failure::Broken };
+        let opened = tokio::select! {
+            opened = timeout(HEAD_TIME, handshake(tls, socket)) => opened,
+            // A client that is in mid-handshake at shutdown is about to send a request, and gets a moment to.
+            () = async { self.closing.cancelled().await; sleep(Duration::from_secs(1)).await } => return None,
+        };
+        match opened {
+            Ok(Ok(opened)) => return Some(opened),
+            Ok(Err(error)) => on_error.report(self.address, &error.to_string()),
+            Err(_) => Failure::TimedOut.report(self.address, "no handshake within 10 s"),
+        }
+        None
     }
 }
 
@@ -111,40 +145,35 @@ async fn handshake(tls: Option<Arc<rustls::ServerConfig>>, socket: TcpStream) ->
     Ok((Either::Right(Box::new(socket)), is_http2))
 }
 
-/// Runs a connection until it ends or overstays a bound, and says whether it ended by itself.
+/// Runs a connection until it ends, or until it overstays a bound, which the error names.
 async fn supervise<C: Future>(
     mut connection: Pin<Box<C>>,
     close: impl Fn(Pin<&mut C>),
-    activity: &Activity,
+    traffic: &Traffic,
     closing: &CancellationToken,
-) -> bool {
-    let mut verdicts = activity.verdicts();
-    let mut check = pin!(tokio::time::sleep(Duration::from_secs(1)));
+) -> Result<C::Output, &'static str> {
+    let mut watchdog = Watchdog::new(traffic);
+    let mut next_check = pin!(sleep(Duration::from_secs(1)));
     let mut shutdown = pin!(closing.cancelled());
-    let (mut is_shutting_down, mut is_closing, mut bounds) = (false, false, WhenWoken::default());
+    let mut is_closing = false;
+    let mut has_seen_shutdown = false;
     loop {
-        let verdict = poll_fn(|cx| {
-            if connection.as_mut().poll(cx).is_ready() {
-                return Poll::Ready(None);
+        let must_close = tokio::select! {
+            biased;
+            ended = connection.as_mut() => return Ok(ended),
+            () = next_check.as_mut() => match watchdog.check(next_check.as_mut()) {
+                Verdict::Keep => has_seen_shutdown,
+                Verdict::Close => true,
+                Verdict::Drop(why) => return Err(why),
+            },
+            () = shutdown.as_mut(), if !has_seen_shutdown => {
+                has_seen_shutdown = true;
+                // A new connection's first request may be on its way, so that one is closed at its first check.
+                traffic.has_served() || watchdog.has_checked()
             }
-            bounds.poll(cx, |cx| {
-                if check.as_mut().poll(cx).is_ready() {
-                    return Poll::Ready(Some(verdicts.next(check.as_mut())));
-                }
-                if is_shutting_down || shutdown.as_mut().poll(cx).is_pending() {
-                    return Poll::Pending;
-                }
-                is_shutting_down = true;
-                Poll::Ready(Some(Verdict::Carry))
-            })
-        });
-        let Some(verdict) = verdict.await else { return true };
-        // A new connection's first request may be on its way, so that one is closed at the next check.
-        let closes =
-            verdict == Verdict::Close || (is_shutting_down && (activity.has_served() || verdicts.has_checked()));
-        if verdict == Verdict::Drop {
-            return false;
-        } else if closes && !std::mem::replace(&mut is_closing, true) {
+        };
+        if must_close && !is_closing {
+            is_closing = true;
             close(connection.as_mut());
         }
     }

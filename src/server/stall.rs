@@ -1,21 +1,23 @@
 //! Resets an HTTP/2 stream whose client has stopped reading, and leaves the connection's other streams alone.
 //!
-//! Its socket stays writable, and its body is no longer polled, so neither can tell. The stream's task can: it
-//! went to sleep with the body's last answer being data rather than "not yet".
+//! The socket cannot show this, since it stays writable for the other streams. Nor can a timer in the body, since
+//! hyper stops polling a body that it has no window for. But the stream's task can: if it goes to sleep just after
+//! the body gave it data, it is waiting for the client's window, and otherwise it is waiting for the body.
 
 use std::{
     cell::Cell,
     future::{Future, poll_fn},
     pin::Pin,
     task::Poll,
+    time::Duration,
 };
 
 use tokio::time::Sleep;
 
-use super::watch::STALL_TIME;
+pub const STALL_TIME: Duration = Duration::from_secs(60);
 
 thread_local! {
-    /// Whether the body had data, if the task that is being polled has polled it.
+    /// Set by the body while its stream's task is polled: whether it had data. hyper leaves no other path between them.
     static BODY_WAS_READY: Cell<Option<bool>> = const { Cell::new(None) };
 }
 

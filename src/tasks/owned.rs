@@ -11,7 +11,6 @@ use super::{
 };
 use crate::{
     agent::{Agent, Answer, Call, Item, Pending, Placement},
-    net::boxed,
     protocol::{
         Error, Operation, Reason,
         json::Json,
@@ -47,7 +46,7 @@ impl Agent for Owned {
         if call.operation() == Operation::List {
             return Box::pin(self.list(call));
         }
-        boxed(|| async move {
+        Box::pin(async move {
             let known = self.admit(&mut call).await.map_err(Error::unsent)?;
             let recorder = Recorder::new(self.ledger.clone(), self.metrics.clone(), *call.caller(), known);
             // A held task tells its witnesses of every change itself, whether or not a client is listening.

@@ -16,7 +16,7 @@ use crate::{
         model::{Event, Id, Ids, State, Status, detach},
     },
     store::{Change, Digest, now},
-    telemetry::{log, metrics::AgentMetrics},
+    telemetry::metrics::AgentMetrics,
 };
 
 /// For how long a record is tried again while the store is down.
@@ -64,10 +64,7 @@ impl Recorder {
         }
         if let Err(cause) = self.ledger.store.write(changes).await {
             let (ledger, caller, known) = (self.ledger.clone(), self.caller, self.known.lock().clone());
-            log::warn(
-                "task_not_recorded",
-                &[("agent", &self.metrics.agent), ("cause", &Error::from(cause).to_string())],
-            );
+            tracing::warn!(event = "task_not_recorded", agent = %self.metrics.agent, cause = %Error::from(cause));
             tokio::spawn(async move {
                 for _ in 0..RETRIES {
                     tokio::time::sleep(RETRY_GAP).await;

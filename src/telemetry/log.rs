@@ -1,103 +1,84 @@
-//! JSON lines: requests on standard output, everything else on standard error.
+//! The two logs: requests on standard output, and `tracing` events on standard error.
 //!
-//! A thread does the writing, so a reader that stalls costs lines, which are counted, and never blocks a request.
+//! ```text
+//! tracing::warn!(event = "reload_failed", %cause);
+//! // {"time":"2027-01-04T12:00:00.000Z","level":"warn","event":"reload_failed","cause":"..."}
+//! ```
 
 use std::{
+    fmt::Debug,
     io::Write,
-    sync::Once,
+    sync::OnceLock,
     time::{Duration, Instant},
 };
 
-use parking_lot::{Condvar, Mutex};
+use tracing::{
+    Level, Subscriber,
+    field::{Field, Visit},
+};
+use tracing_subscriber::{Layer, Registry, filter::Targets, layer::Context, prelude::*, reload};
 
-use super::metrics::METRICS;
-use crate::protocol::json::Out;
-
-const MAX_QUEUED_BYTES: usize = 4 << 20;
-/// How long lines gather, so that a busy gateway makes one write for many.
-const GATHER_TIME: Duration = Duration::from_millis(10);
+use super::sink::Sink;
+use crate::{config::LogLevel, protocol::json::Out};
 
 pub static ACCESS: Sink = Sink::new(|lines| std::io::stdout().lock().write_all(lines));
 static EVENTS: Sink = Sink::new(|lines| std::io::stderr().lock().write_all(lines));
 
-pub struct Sink {
-    queue: Mutex<Queue>,
-    changed: Condvar,
-    writer: Once,
-    write: fn(&[u8]) -> std::io::Result<()>,
+static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
+
+pub fn start() {
+    FILTER.get_or_init(|| {
+        let (filter, handle) = reload::Layer::new(own_events(LogLevel::default()));
+        tracing_subscriber::registry().with(filter).with(JsonLines).init();
+        handle
+    });
 }
 
-struct Queue {
-    lines: Vec<u8>,
-    is_writing: bool,
+pub fn set_level(level: LogLevel) {
+    if let Some(filter) = FILTER.get() {
+        // It fails only if the subscriber is gone, and that lasts as long as the process.
+        let _ = filter.reload(own_events(level));
+    }
 }
 
-impl Sink {
-    const fn new(write: fn(&[u8]) -> std::io::Result<()>) -> Self {
-        let queue = Mutex::new(Queue { lines: Vec::new(), is_writing: false });
-        Self { queue, changed: Condvar::new(), writer: Once::new(), write }
-    }
-
-    /// Queues one line, which starts with the time.
-    pub fn line(&'static self, members: impl FnOnce(&mut Out)) {
-        self.writer.call_once(|| drop(std::thread::Builder::new().name("log".into()).spawn(|| self.run())));
-        let now = jiff::Timestamp::now();
-        let mut queue = self.queue.lock();
-        if queue.lines.len() > MAX_QUEUED_BYTES {
-            return METRICS.log_lines_dropped.inc();
-        }
-        let wakes = queue.lines.is_empty() && !queue.is_writing;
-        Out(&mut queue.lines).object(|out| {
-            let _ = write!(out.0, "\"time\":\"{now:.3}\"");
-            members(out);
-        });
-        queue.lines.push(b'\n');
-        if wakes {
-            self.changed.notify_all();
-        }
-    }
-
-    fn run(&self) {
-        let mut lines = Vec::new();
-        loop {
-            let mut queue = self.queue.lock();
-            queue.is_writing = false;
-            self.changed.notify_all();
-            self.changed.wait_while(&mut queue, |queue| queue.lines.is_empty());
-            queue.is_writing = true;
-            std::mem::swap(&mut queue.lines, &mut lines);
-            drop(queue);
-            if (self.write)(&lines).is_err() {
-                METRICS.log_lines_dropped.inc_by(memchr::memchr_iter(b'\n', &lines).count() as u64);
-            }
-            lines.clear();
-            lines.shrink_to(256 << 10);
-            std::thread::sleep(GATHER_TIME);
-        }
-    }
+/// Libraries' events are left out at every level: they can quote headers, and so tokens.
+fn own_events(level: LogLevel) -> Targets {
+    let level = match level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)
 }
 
 /// Waits a moment for queued lines to be written, before the process ends.
 pub fn flush() {
     let deadline = Instant::now() + Duration::from_secs(1);
-    for sink in [&EVENTS, &ACCESS] {
-        let is_busy = |queue: &mut Queue| queue.is_writing || !queue.lines.is_empty();
-        sink.changed.wait_while_until(&mut sink.queue.lock(), is_busy, deadline);
+    EVENTS.flush(deadline);
+    ACCESS.flush(deadline);
+}
+
+struct JsonLines;
+
+impl<S: Subscriber> Layer<S> for JsonLines {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        EVENTS.line(|out| {
+            out.key("level").word(&event.metadata().level().as_str().to_ascii_lowercase());
+            event.record(&mut Members(out));
+        });
     }
 }
 
-pub fn info(event: &str, fields: &[(&str, &str)]) {
-    write_event("info", event, fields);
-}
+/// Writes each field of an event as a string.
+struct Members<'a, 'out>(&'a mut Out<'out>);
 
-pub fn warn(event: &str, fields: &[(&str, &str)]) {
-    write_event("warn", event, fields);
-}
+impl Visit for Members<'_, '_> {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.0.key(field.name()).string(value);
+    }
 
-fn write_event(level: &str, event: &str, fields: &[(&str, &str)]) {
-    EVENTS.line(|out| {
-        out.key("level").word(level);
-        out.key("event").word(event);
-        fields.iter().for_each(|(name, value)| out.key(name).string(value));
-    });
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
 }

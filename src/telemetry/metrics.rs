@@ -37,6 +37,7 @@ pub struct Metrics {
     pub last_reload_successful: IntGauge,
     pub certificate_expiry: IntGauge,
     pub open_connections: IntGauge,
+    pub connection_errors: IntCounterVec,
     pub buffered_bytes: IntGauge,
     pub log_lines_dropped: IntCounter,
 }
@@ -104,6 +105,7 @@ impl Metrics {
                 "When the certificate expires; 0 without TLS.",
             ),
             open_connections: gauge("open_connections", "Connections from clients."),
+            connection_errors: counters("connection_errors_total", "Connections that ended badly.", &["kind"]),
             buffered_bytes: gauge("buffered_bytes", "What bodies take of the memory budget."),
             log_lines_dropped: counter("log_lines_dropped_total", "Lines lost because the log was not read."),
             registry,

@@ -3,4 +3,5 @@
 pub mod failures;
 pub mod log;
 pub mod metrics;
+mod sink;
 pub mod trace;

@@ -150,7 +150,7 @@ impl HttpClient for Exporter {
             Ok(response) => Some(format!("the collector answered {}", response.status())),
             Err(error) => Some(error.to_string()),
         };
-        failure.iter().for_each(|cause| super::log::warn("trace_export_failed", &[("cause", cause)]));
+        failure.iter().for_each(|cause| tracing::warn!(event = "trace_export_failed", %cause));
         response
     }
 }

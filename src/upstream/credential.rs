@@ -15,7 +15,6 @@ use crate::{
     config,
     net::{self, BoxError, Endpoint, Trust},
     protocol::{Error, Reason},
-    telemetry::log,
 };
 
 /// After a failed fetch, calls fail at once for this long rather than queue up behind more of them.
@@ -112,7 +111,7 @@ impl OAuth {
                 Ok(value)
             }
             Err(cause) => {
-                log::warn("oauth_failed", &[("client_id", &self.config.client_id), ("cause", &cause.to_string())]);
+                tracing::warn!(event = "oauth_failed", client_id = %self.config.client_id, %cause);
                 let error = Error::new(Reason::AgentCredential, "The gateway could not get a token for the agent");
                 Err(last_failure.insert((Instant::now(), error.caused_by(cause).unsent())).1.clone())
             }

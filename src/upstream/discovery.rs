@@ -20,7 +20,6 @@ use crate::{
     config::{Resolve, Visibility},
     net::{self, BoxError, Endpoint, SendError, Trust},
     protocol::{Binding, Dialect, Error, Wire, card::Card},
-    telemetry::log,
 };
 
 const WAIT: Duration = Duration::from_secs(5);
@@ -155,7 +154,7 @@ impl Remote {
         };
         let before = self.discovery.fetched.send_replace(Some(fetched.clone()));
         if let (Err(cause), None | Some(Ok(()))) = (&fetched, before) {
-            log::warn("card_fetch_failed", &[("agent", &self.settings.name), ("cause", cause)]);
+            tracing::warn!(event = "card_fetch_failed", agent = %self.settings.name, %cause);
         }
         fetched
     }
@@ -171,7 +170,7 @@ impl Remote {
     pub(super) fn warn_of_dialect(&self) {
         if !self.discovery.has_warned_of_dialect.swap(true, Relaxed) {
             let cause = "its replies are not in the dialect that its card says, so they are translated";
-            log::warn("dialect_mismatch", &[("agent", &self.settings.name), ("cause", cause)]);
+            tracing::warn!(event = "dialect_mismatch", agent = %self.settings.name, %cause);
         }
     }
 

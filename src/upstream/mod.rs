@@ -144,7 +144,7 @@ impl Remote {
 impl Agent for Remote {
     fn perform(self: Arc<Self>, mut call: Call) -> Pending {
         self.complete(&mut call);
-        net::boxed(|| async move { self.call(&mut call).await })
+        Box::pin(async move { self.call(&mut call).await })
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
     net::{self, Endpoint, Pool, Protocol, Trust},
     protocol::{Error, Reason},
     store::digest,
-    telemetry::{log, metrics::METRICS},
+    telemetry::metrics::METRICS,
 };
 
 const PROBE_GAP: Duration = Duration::from_millis(500);
@@ -102,10 +102,7 @@ impl Replica {
     pub(super) fn eject(self: &Arc<Self>, cause: &dyn std::fmt::Display) {
         if self.is_healthy.swap(false, Relaxed) {
             self.report();
-            log::warn(
-                "replica_ejected",
-                &[("agent", &self.agent), ("replica", &self.label), ("cause", &cause.to_string())],
-            );
+            tracing::warn!(event = "replica_ejected", agent = %self.agent, replica = %self.label, %cause);
             tokio::spawn(probe(Arc::downgrade(self)));
         }
     }
@@ -113,7 +110,7 @@ impl Replica {
     pub(super) fn restore(&self) {
         if !self.is_healthy() && !self.is_healthy.swap(true, Relaxed) {
             self.report();
-            log::info("replica_restored", &[("agent", &self.agent), ("replica", &self.label)]);
+            tracing::info!(event = "replica_restored", agent = %self.agent, replica = %self.label);
         }
     }
 

@@ -21,7 +21,7 @@ use crate::{
         model::{Event, Id, Request, Task},
     },
     store::{Digest, Key, Leases, Retention, Store, decode},
-    telemetry::{log, metrics::METRICS},
+    telemetry::metrics::METRICS,
 };
 
 /// Is told of a held task's events, for its webhooks.
@@ -148,7 +148,7 @@ impl Holder {
             let request = Request::about(Operation::Subscribe, Some(task));
             let call = Call::new(Box::new(request), Origin::background(Caller::named(&caller)), profile, None);
             if let Err(cause) = held.take_over(call).await {
-                log::warn("takeover_failed", &[("agent", &agent), ("cause", &cause.to_string())]);
+                tracing::warn!(event = "takeover_failed", %agent, %cause);
             }
         }
         Ok(())

@@ -4,7 +4,6 @@ use super::journal::{Head, Journal};
 use crate::{
     protocol::Error,
     store::{Change, StoreError},
-    telemetry::log,
 };
 
 pub(super) struct Writer {
@@ -43,7 +42,7 @@ impl Writer {
             Ok(true) => (self.stored, self.in_doubt) = (Some(head), None),
             Ok(false) => self.is_lost = true,
             Err(_) if was_behind => {}
-            Err(cause) => log::warn("task_not_stored", &[("cause", &Error::from(cause).to_string())]),
+            Err(cause) => tracing::warn!(event = "task_not_stored", cause = %Error::from(cause)),
         }
     }
 

@@ -13,7 +13,6 @@ use super::{
 };
 use crate::{
     agent::{Agent, Answer, Call, Item, Pending, Placement},
-    net::boxed,
     protocol::{Dialect, Error, Operation, Reason, fold, model::Event},
     upstream::Remote,
 };
@@ -34,7 +33,7 @@ impl Agent for Supplied {
             _ if call.profile.is_held => self.held.clone().perform(call),
             Operation::ExtendedCard if !card.extended => Box::pin(std::future::ready(Err(no_extended_card(&call)))),
             Operation::Stream | Operation::Subscribe if !card.streaming => Box::pin(self.stream_by_polling(call)),
-            Operation::Send | Operation::Stream if !is_direct => boxed(|| self.see_through(call)),
+            Operation::Send | Operation::Stream if !is_direct => Box::pin(self.see_through(call)),
             Operation::Subscribe if !is_direct && call.profile.wire.dialect == Dialect::V03 => {
                 Box::pin(self.subscribe(call))
             }
