@@ -15,7 +15,7 @@ use a2a_gateway::protocol::{
     model::{
         Artifact, ArtifactUpdate, Content, Event, Ids, Message, Outcome, Part, Request, Status, StatusUpdate, Task,
     },
-    sse::Framer,
+    sse::Splitter,
     stream::{EventReader, EventWriter},
 };
 use bytes::Bytes;
@@ -78,7 +78,7 @@ fn direction(from: Wire, to: Wire) -> String {
 }
 
 fn requests(c: &mut Criterion) {
-    let hints = json_rpc::Hints { version: None, pinned_to_intugle: false, extension_methods: &[] };
+    let hints = json_rpc::Hints { version: None, pinned: None, extension_methods: &[] };
     for (from, to) in PAIRS {
         for shape in SHAPES {
             let input = |size| {
@@ -178,14 +178,14 @@ fn framing(c: &mut Criterion) {
 
 /// Each event's data, from a stream that arrives in chunks of 16 KiB.
 fn frame(mut stream: Bytes, line_events: bool) -> impl Iterator<Item = Bytes> {
-    let mut framer = Framer::new(line_events);
+    let mut splitter = Splitter::new(line_events);
     std::iter::from_fn(move || {
         loop {
-            match framer.next_frame().map(|frame| frame.data) {
+            match splitter.next_section().map(|frame| frame.data) {
                 Some(Some(data)) => return Some(data),
                 Some(None) => {}
                 None if stream.is_empty() => return None,
-                None => framer.push(stream.split_to(stream.len().min(16 << 10))),
+                None => splitter.push(stream.split_to(stream.len().min(16 << 10))),
             }
         }
     })

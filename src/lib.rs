@@ -8,7 +8,7 @@
 //! app                              build from the configuration, reload, shut down
 //! admin                            metrics, health and the status page
 //! gateway                          one request, start to end
-//! fanout  push  files              groups; the webhook relay; the file relay
+//! fanout  push  files              groups; webhooks; the file relay
 //! tasks                            who owns a task and where it lives; held tasks
 //! upstream  auth  server           remote agents; callers; listeners and TLS
 //! agent  limits                    the interface of whatever answers an operation; rates and capacity
@@ -18,23 +18,25 @@
 //! config                           the file's types, parsed and checked once
 //! protocol                         the A2A model, dialects, bindings and SSE framing, with no I/O
 //! ```
+//!
+//! The library is the binary's inside, and no interface. Only what `main`, the tests and the benchmarks need is public.
 
-pub mod admin;
-pub mod agent;
-pub mod app;
-pub mod auth;
+mod admin;
+mod agent;
+mod app;
+mod auth;
 pub mod cli;
-pub mod config;
+mod config;
 pub mod demo;
-pub mod fanout;
-pub mod files;
-pub mod gateway;
-pub mod limits;
-pub mod net;
+mod fanout;
+mod files;
+mod gateway;
+mod limits;
+mod net;
 pub mod protocol;
-pub mod push;
-pub mod server;
+mod push;
+mod server;
 pub mod store;
-pub mod tasks;
-pub mod telemetry;
-pub mod upstream;
+mod tasks;
+mod telemetry;
+mod upstream;

@@ -12,8 +12,6 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use prometheus::TextEncoder;
 
-pub use status::dialect_of;
-
 use crate::{
     config::Config,
     gateway::Gateway,

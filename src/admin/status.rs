@@ -8,7 +8,6 @@ use super::{
     traffic::{Summary, Traffic},
 };
 use crate::{
-    agent::Describe,
     config::{Config, Name, Strategy},
     gateway::Route,
     telemetry::{failures, metrics::METRICS},
@@ -67,11 +66,13 @@ fn agent(route: &Route, config: &Config, traffic: Traffic) -> Value {
         json!({"strategy": strategy, "members": group.members.iter().map(|name| &name.0).collect::<Vec<_>>()})
     });
     let remote = route.remote.as_deref();
+    let dialect = remote.and_then(Remote::dialect);
     json!({
         "name": name,
         "description": listing.description,
         "skills": listing.skills,
-        "dialect": remote.and_then(dialect_of),
+        "dialect": dialect.map(|dialect| dialect.name),
+        "spelling": dialect.map(|dialect| dialect.spelling.name()),
         "card_error": remote.and_then(Remote::card_status).and_then(Result::err),
         "replicas": remote.map(replicas).unwrap_or_default(),
         "group": group,
@@ -86,10 +87,4 @@ fn replicas(remote: &Remote) -> Vec<Value> {
         .iter()
         .map(|it| json!({"address": it.label, "healthy": it.is_healthy(), "in_flight": it.in_flight()}))
         .collect()
-}
-
-/// As the configuration spells it, once it is known.
-pub fn dialect_of(remote: &Remote) -> Option<&'static str> {
-    let is_star = remote.settings.agent.is_agentic_star();
-    is_star.then_some("agentic-star").or_else(|| Some(remote.profile()?.wire.dialect.name()))
 }

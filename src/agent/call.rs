@@ -3,16 +3,14 @@
 use std::{any::Any, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};
-use smallvec::SmallVec;
 
-use super::{Profile, Pulse};
+use super::{KeepAlive, Observers, Placement, Profile};
 use crate::{
     protocol::{
         Dialect, Operation, Wire,
         json::Json,
-        model::{Id, Ids, Request, Status},
+        model::{Id, Ids, Request},
         read::Marks,
     },
     store::{Digest, digest},
@@ -42,27 +40,33 @@ pub struct Origin {
     pub request_id: HeaderValue,
     pub forwarded_for: Option<HeaderValue>,
     pub span: Span,
-    pub presence: Arc<Presence>,
+    pub guard: Arc<RequestGuard>,
 }
 
 impl Origin {
     /// Work for a caller who is not there, and whose token was never stored.
     pub fn background(caller: Arc<Caller>) -> Arc<Self> {
-        let request_id = HeaderValue::from_static("background");
-        let (headers, span, presence) = Default::default();
-        Arc::new(Self { caller, headers, request_id, forwarded_for: None, span, presence })
+        Arc::new(Self {
+            caller,
+            headers: HeaderMap::new(),
+            request_id: HeaderValue::from_static("background"),
+            forwarded_for: None,
+            span: Span::default(),
+            guard: Arc::default(),
+        })
     }
 }
 
 /// What lasts until both the response and any held task that it started have ended.
 #[derive(Default)]
-pub struct Presence {
-    pub pulse: Pulse,
-    /// The caller's in-flight slot, and the request's share of the memory.
-    pub taken: Option<Box<dyn Any + Send + Sync>>,
+pub struct RequestGuard {
+    pub keep_alive: KeepAlive,
+    /// The caller's in-flight slot and the request's share of the memory, which are given back when this is dropped.
+    pub _resources: Option<Box<dyn Any + Send + Sync>>,
 }
 
-/// The client, where the answer goes straight to it and so may keep its bytes.
+/// How the client spoke. A call of the gateway's own has none, and neither has one whose answer the gateway will
+/// rework, so the agent's bytes are not kept for those.
 #[derive(Clone)]
 pub struct Client {
     pub wire: Wire,
@@ -70,30 +74,6 @@ pub struct Client {
     /// The request as it came, until something in it has to change.
     pub body: Option<Bytes>,
     pub marks: Marks,
-}
-
-/// Names a replica across restarts and reloads.
-pub type ReplicaId = std::num::NonZero<u64>;
-
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
-pub enum Placement {
-    #[default]
-    Any,
-    /// Nothing is there yet, but other calls in the context go there too.
-    Preferred(ReplicaId),
-    /// The task or context is there.
-    Pinned(ReplicaId),
-}
-
-impl Placement {
-    pub fn on(replica: Option<ReplicaId>) -> Self {
-        replica.map_or(Self::Any, Self::Pinned)
-    }
-}
-
-/// Is told of a task as soon as it has an id, even if the client has left by the time of the answer.
-pub trait Witness: Send + Sync {
-    fn saw<'a>(&'a self, ids: &'a Ids, status: &'a Status, replica: Option<ReplicaId>) -> BoxFuture<'a, ()>;
 }
 
 #[derive(Clone)]
@@ -105,15 +85,25 @@ pub struct Call {
     pub placement: Placement,
     /// The value of the agent's `session_header`.
     pub session: Option<Id>,
-    /// Every event must be read, even where the stream passes untouched.
+    /// Every event must be a frame of its own, even where the stream passes untouched. A layer that edits events sets
+    /// this. Otherwise only enough of such a stream is read to know its task and its latest state.
     pub reads_every_event: bool,
-    pub witnesses: SmallVec<[Arc<dyn Witness>; 1]>,
+    pub observers: Observers,
 }
 
 impl Call {
     pub fn new(request: Box<Request>, origin: Arc<Origin>, profile: Arc<Profile>, client: Option<Client>) -> Self {
-        let (placement, session, reads_every_event, witnesses) = Default::default();
-        Self { request, origin, profile, client, placement, session, reads_every_event, witnesses }
+        let observers = Observers::new(origin.caller.id);
+        Self {
+            request,
+            origin,
+            profile,
+            client,
+            placement: Placement::Any,
+            session: None,
+            reads_every_event: false,
+            observers,
+        }
     }
 
     pub fn request(&self) -> &Request {
@@ -157,16 +147,15 @@ impl Call {
         self.client.as_ref().is_some_and(|client| client.wire == self.profile.wire)
     }
 
-    /// A call of the gateway's own, for the same caller and to the same replica.
+    /// Whether the client will answer a question by naming only its context, and not the task that asked.
+    pub fn continues_by_context(&self) -> bool {
+        self.client.as_ref().is_some_and(|client| client.marks.abbreviated)
+    }
+
+    /// A call of the gateway's own, for the same caller, to the same replica and with the same observers.
     pub fn related(&self, operation: Operation, task: Option<Id>) -> Self {
         let call =
             Self::new(Box::new(Request::about(operation, task)), self.origin.clone(), self.profile.clone(), None);
-        Self { placement: self.placement, session: self.session.clone(), ..call }
-    }
-
-    pub async fn tell_witnesses(&self, ids: &Ids, status: &Status, replica: Option<ReplicaId>) {
-        for witness in &self.witnesses {
-            witness.saw(ids, status, replica).await;
-        }
+        Self { placement: self.placement, session: self.session.clone(), observers: self.observers.clone(), ..call }
     }
 }

@@ -2,44 +2,41 @@
 //!
 //! A remote agent has it, and so does a group. So does each layer that goes around one: ownership, webhooks,
 //! file links and held tasks. None of them knows which of the others it is wrapped in.
+//!
+//! A [`Call`] goes in through the layers, and an [`Answer`] made of [`Frame`]s comes back. A layer changes a call with
+//! [`Call::edit`]. It sees and changes frames with an [`Observer`].
 
 mod answer;
 mod call;
-mod pulse;
+mod frame;
+mod keep_alive;
+mod observer;
+mod placement;
+mod profile;
 mod timeout;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-pub use answer::{Answer, Batch, Feed, Item, Payload};
-pub use call::{Call, Caller, Client, Origin, Placement, Presence, ReplicaId, Witness};
-pub use pulse::{BEAT, Pulse};
+pub use answer::{Answer, Feed, Payload};
+pub use call::{Call, Caller, Client, Origin, RequestGuard};
+pub use frame::{Batch, Frame, Output};
+pub use keep_alive::{KEEP_ALIVE_GAP, KeepAlive};
+pub use observer::{Observer, Observers, Sighting, Source};
+pub use placement::{Placement, ReplicaId};
+pub use profile::{Describe, Profile};
 
-use crate::protocol::{Error, Wire, card::Card};
+use crate::{protocol::Error, store::Digest};
 
 pub type Pending = BoxFuture<'static, Result<Answer, Error>>;
 
 pub trait Agent: Send + Sync {
     fn perform(self: Arc<Self>, call: Call) -> Pending;
-}
 
-/// What is known of an agent from its card and its configuration.
-pub struct Profile {
-    pub card: Card,
-    pub wire: Wire,
-    /// The gateway keeps its tasks, and so supplies every operation.
-    pub is_held: bool,
-    /// Its card needs a token.
-    pub is_private: bool,
-}
-
-pub trait Describe: Send + Sync {
-    /// Enough to make a call, if that is known without waiting.
-    fn profile(&self) -> Option<Arc<Profile>>;
-
-    /// The profile with the agent's card in it, waiting a little for the first one.
-    fn discover(&self) -> BoxFuture<'_, Result<Arc<Profile>, Error>>;
+    /// A layer adds the observer that it would add to a call, and then asks the agent inside it to. This is for
+    /// frames that no call is waiting for: an agent's notification, or a held task whose gateway is gone.
+    fn watch(self: Arc<Self>, _: &mut Observers) {}
 }
 
 /// An agent or a group, with all its layers around it.
@@ -51,6 +48,13 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// Every layer's observer, for frames of this caller's that no call is waiting for.
+    pub fn observers(&self, caller: Digest) -> Observers {
+        let mut observers = Observers::new(caller);
+        self.agent.clone().watch(&mut observers);
+        observers
+    }
+
     pub async fn profile(&self) -> Result<Arc<Profile>, Error> {
         match self.about.profile() {
             Some(profile) => Ok(profile),

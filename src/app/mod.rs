@@ -39,13 +39,13 @@ use crate::{
 const ADMIN_CONNECTIONS: usize = 256;
 
 /// What requests are served by. A reload swaps the state, and each request keeps the one that it began under.
-pub struct Live {
+pub struct Process {
     state: ArcSwap<State>,
     shared: Shared,
     is_ready: AtomicBool,
 }
 
-impl Handler for Live {
+impl Handler for Process {
     type Body = Body;
 
     async fn handle(&self, request: Request<Incoming>, peer: &Peer) -> Response<Body> {
@@ -53,7 +53,7 @@ impl Handler for Live {
     }
 }
 
-impl Subject for Live {
+impl Subject for Process {
     fn gateway(&self) -> Arc<Gateway> {
         self.state.load().gateway.clone()
     }
@@ -79,8 +79,8 @@ pub struct App {
     pub address: SocketAddr,
     pub admin_address: SocketAddr,
     source: Source,
-    live: Arc<Live>,
-    server: Arc<Server<Live>>,
+    process: Arc<Process>,
+    server: Arc<Server<Process>>,
     signals: Signals,
 }
 
@@ -130,23 +130,30 @@ impl App {
         let state = State::build(config, &shared, None).map_err(|problem| source.locate(&problem))?;
 
         let connections = shared.capacity.connections.clone();
-        let live = Arc::new(Live { state: ArcSwap::from_pointee(state), shared, is_ready: AtomicBool::new(true) });
-        let app =
-            Self { address, admin_address, source, server: Server::new(live.clone(), connections), live, signals };
+        let process =
+            Arc::new(Process { state: ArcSwap::from_pointee(state), shared, is_ready: AtomicBool::new(true) });
+        let app = Self {
+            address,
+            admin_address,
+            source,
+            server: Server::new(process.clone(), connections),
+            process,
+            signals,
+        };
         app.put_in_force();
         tokio::spawn(app.server.clone().accept(public));
-        tokio::spawn(Server::new(Arc::new(Admin(app.live.clone())), Budget::new(ADMIN_CONNECTIONS)).accept(admin));
-        tokio::spawn(upkeep::adopt_orphans(app.live.clone()));
+        tokio::spawn(Server::new(Arc::new(Admin(app.process.clone())), Budget::new(ADMIN_CONNECTIONS)).accept(admin));
+        tokio::spawn(upkeep::adopt_orphans(app.process.clone()));
         tracing::info!(event = "listening", %address, admin = %admin_address);
         Ok(app)
     }
 
     /// Starts whatever the current state does in the background.
     fn put_in_force(&self) {
-        let state = self.live.state.load();
+        let state = self.process.state.load();
         log::set_level(state.config.log.level);
         self.server.tls.store(state.tls.as_ref().map(|tls| tls.config.clone()));
-        self.live.shared.relay.destinations.store(state.destinations.clone());
+        self.process.shared.webhooks.destinations.store(state.destinations.clone());
         state.gateway.issuers.all.iter().for_each(|issuer| issuer.keys.start());
         state.remotes().for_each(|remote| remote.start());
         METRICS.certificate_expiry.set(state.tls.as_ref().map_or(0, |tls| tls.expires));

@@ -45,7 +45,7 @@ impl Watch {
 
 impl App {
     pub(super) fn reload(&mut self) {
-        let old = self.live.state.load_full();
+        let old = self.process.state.load_full();
         let outcome = match self.rebuild(&old) {
             Ok(new) => {
                 let kept: Vec<_> = new
@@ -69,7 +69,7 @@ impl App {
                 if let keys @ [_, ..] = &needing_restart(&old.config, &new.config)[..] {
                     tracing::warn!(event = "restart_needed", keys = %keys.join(", "));
                 }
-                self.live.state.store(Arc::new(new));
+                self.process.state.store(Arc::new(new));
                 self.put_in_force();
                 tracing::info!(event = "reloaded");
                 "success"
@@ -85,7 +85,7 @@ impl App {
 
     fn rebuild(&mut self, old: &State) -> Result<State, ConfigError> {
         let config = self.source.load()?;
-        State::build(config, &self.live.shared, Some(old)).map_err(|problem| self.source.locate(&problem))
+        State::build(config, &self.process.shared, Some(old)).map_err(|problem| self.source.locate(&problem))
     }
 }
 

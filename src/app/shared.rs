@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::Path, sync::Arc};
 use crate::{
     config::{Config, Secret},
     limits::Capacity,
-    push::Relay,
+    push::Webhooks,
     store::{self, Location, RedisLocation, Retention, Store, StoreError, Topology},
     tasks::held::Holder,
 };
@@ -36,7 +36,7 @@ pub struct Shared {
     pub store: Arc<dyn Store>,
     pub capacity: Capacity,
     pub holder: Arc<Holder>,
-    pub relay: Arc<Relay>,
+    pub webhooks: Arc<Webhooks>,
     pub(super) retention: Retention,
     pub(super) address: SocketAddr,
 }
@@ -45,14 +45,7 @@ impl Shared {
     pub fn new(config: &Config, store: Arc<dyn Store>, address: SocketAddr) -> Self {
         let (capacity, retention) =
             (Capacity::of_process(config.server.memory.map(|size| size.0)), Retention(config.store.retention()));
-        let relay = Relay::new(store.clone(), retention, &capacity.calls);
-        Self {
-            holder: Holder::new(store.clone(), retention, relay.clone()),
-            store,
-            capacity,
-            relay,
-            retention,
-            address,
-        }
+        let webhooks = Webhooks::new(store.clone(), retention, &capacity.calls);
+        Self { holder: Holder::new(store.clone(), retention), store, capacity, webhooks, retention, address }
     }
 }

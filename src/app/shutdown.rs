@@ -8,9 +8,9 @@ use crate::telemetry::trace;
 impl App {
     /// Whatever is still open when this returns is broken by the process ending, so no stream ends cleanly.
     pub(super) async fn shut_down(mut self) {
-        let config = self.live.state.load().config.clone();
-        let (server, work) = (&self.server, &self.live.shared.holder.work);
-        self.live.is_ready.store(false, Relaxed);
+        let config = self.process.state.load().config.clone();
+        let (server, work) = (&self.server, &self.process.shared.holder.work);
+        self.process.is_ready.store(false, Relaxed);
         tracing::info!(event = "draining");
         let drain = async {
             // A balancer goes on sending new connections until it has seen readiness fail.
@@ -28,7 +28,7 @@ impl App {
             is_drained = drain => is_drained,
             () = Signals::stop(&mut self.signals.terminate, &mut self.signals.interrupt) => false,
         };
-        self.live.shared.store.close().await;
+        self.process.shared.store.close().await;
         trace::stop().await;
         tracing::info!(event = "stopped", drained = if is_drained { "yes" } else { "no" });
     }

@@ -13,7 +13,7 @@ use crate::{
     protocol::card::{Front, Signer},
     push::Destinations,
     server,
-    tasks::Neighbourhood,
+    tasks::SharedOrigins,
     telemetry::metrics::AgentMetrics,
     upstream::{Remote, Settings},
 };
@@ -95,9 +95,9 @@ impl State {
     pub fn build(config: Config, shared: &Shared, previous: Option<&Self>) -> Result<Self, Problem> {
         let Parts { tls, issuers, remotes, destinations, signer, public_url } =
             Parts::new(&config, shared.address, &shared.capacity, previous)?;
-        let mut neighbourhood = Neighbourhood::default();
-        config.agents.iter().for_each(|(name, agent)| neighbourhood.add(name, agent.origins()));
-        config.groups.keys().for_each(|name| neighbourhood.add(name, Vec::new()));
+        let mut shared_origins = SharedOrigins::default();
+        config.agents.iter().for_each(|(name, agent)| shared_origins.add(name, agent.origins()));
+        config.groups.keys().for_each(|name| shared_origins.add(name, Vec::new()));
         let base_url = public_url.as_str().trim_end_matches('/');
         let front = Front {
             base_url: base_url.to_owned(),
@@ -114,9 +114,9 @@ impl State {
         let callback_url =
             config.push.callback_url.as_ref().map_or(base_url, |url| url.as_str().trim_end_matches('/')).into();
         let routes = Routes { prefix: public_url.path().trim_end_matches('/').to_owned(), ..Routes::default() };
-        let (neighbourhood, admissions) = (Arc::new(neighbourhood), HashMap::new());
+        let (shared_origins, admissions) = (Arc::new(shared_origins), HashMap::new());
         let mut builder =
-            Builder { config: &config, shared, previous, neighbourhood, front, callback_url, admissions, routes };
+            Builder { config: &config, shared, previous, shared_origins, front, callback_url, admissions, routes };
         remotes.into_iter().for_each(|remote| builder.add_agent(remote));
         config.groups.iter().for_each(|(name, group)| builder.add_group(name, group));
         let admission = builder.admission("");
@@ -131,7 +131,7 @@ impl State {
             memory: shared.capacity.memory.clone(),
             metrics: AgentMetrics::new(""),
             store: shared.store.clone(),
-            relay: shared.relay.clone(),
+            webhooks: shared.webhooks.clone(),
             signer,
             cors: gateway::cors(&config.server.cors_origins),
             trusted_proxies: config.server.trusted_proxies.iter().map(|network| network.0).collect(),

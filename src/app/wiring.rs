@@ -6,7 +6,7 @@ use super::{Shared, State};
 use crate::{
     agent::{Agent, Backend, Describe},
     config::{self, Config, Isolation, Limits, Name},
-    fanout::{Group, GroupCard, GroupEngine},
+    fanout::{Group, GroupCard, GroupProducer},
     files::FileRelay,
     gateway::{Route, Routes},
     limits::Admission,
@@ -14,8 +14,8 @@ use crate::{
     protocol::card::Front,
     push::PushLayer,
     tasks::{
-        Ledger, Neighbourhood, Owned, Rules, Supplied,
-        held::{Engine, Held, StreamOnly},
+        Emulation, Ledger, Owned, Rules, SharedOrigins,
+        held::{Held, Producer, StreamOnly},
     },
     telemetry::metrics::AgentMetrics,
     upstream::{Remote, Settings},
@@ -25,7 +25,7 @@ pub(super) struct Builder<'a> {
     pub config: &'a Config,
     pub shared: &'a Shared,
     pub previous: Option<&'a State>,
-    pub neighbourhood: Arc<Neighbourhood>,
+    pub shared_origins: Arc<SharedOrigins>,
     /// What every card says of the gateway.
     pub front: Front,
     pub callback_url: Arc<str>,
@@ -53,10 +53,16 @@ impl<'a> Builder<'a> {
         self.admissions.entry(scope.into()).or_insert_with(|| kept.unwrap_or_else(|| Admission::new(scope))).clone()
     }
 
-    fn held(&self, name: &Arc<str>, engine: impl Engine + 'static, limits: Limits, memory: &Arc<Budget>) -> Arc<Held> {
+    fn held(
+        &self,
+        name: &Arc<str>,
+        producer: impl Producer + 'static,
+        limits: Limits,
+        memory: &Arc<Budget>,
+    ) -> Arc<Held> {
         Arc::new(Held {
             name: name.clone(),
-            engine: Arc::new(engine),
+            producer: Arc::new(producer),
             holder: self.shared.holder.clone(),
             limits,
             memory: memory.clone(),
@@ -70,10 +76,9 @@ impl<'a> Builder<'a> {
         let rules = Rules {
             checks: config.isolation == Isolation::Gateway,
             client_contexts: config.takes_client_contexts(),
-            needs_context: config.is_agentic_star(),
             has_sessions: config.session_header.is_some(),
         };
-        let (agent, about) = (Supplied::new(remote.clone(), held.clone()), remote.clone());
+        let (agent, about) = (Emulation::new(remote.clone(), held.clone()), remote.clone());
         let (host, counts_apart) = (config.host.as_ref(), config.limits.is_some());
         self.add(Core {
             held,
@@ -103,8 +108,8 @@ impl<'a> Builder<'a> {
             work: shared.holder.work.clone(),
             forwards_token: agents.iter().any(|agent| agent.forwards_token()),
         });
-        let held = self.held(&name.0, GroupEngine(group.clone()), limits, &group.memory);
-        let rules = Rules { checks: true, client_contexts: true, needs_context: false, has_sessions: false };
+        let held = self.held(&name.0, GroupProducer(group.clone()), limits, &group.memory);
+        let rules = Rules { checks: true, client_contexts: true, has_sessions: false };
         let (host, counts_apart) = (config.host.as_ref(), config.limits.is_some());
         self.add(Core {
             agent: held.clone(),
@@ -124,7 +129,7 @@ impl<'a> Builder<'a> {
         let Core { held, mut agent, about, remote, rules, agents, .. } = core;
         let (shared, name) = (self.shared, held.name.clone());
         let (metrics, base_url) = (AgentMetrics::new(&name), format!("{}/agents/{name}", self.front.base_url));
-        let ledger = Ledger::new(shared.store.clone(), shared.retention, name.clone(), self.neighbourhood.clone());
+        let ledger = Ledger::new(shared.store.clone(), shared.retention, name.clone(), self.shared_origins.clone());
         let files = remote.clone().filter(|remote| remote.settings.agent.relays_files()).map(|remote| {
             Arc::new(FileRelay { inner: agent.clone(), remote, ledger: ledger.clone(), base_url: base_url.clone() })
         });
@@ -134,7 +139,7 @@ impl<'a> Builder<'a> {
         agent = Arc::new(PushLayer {
             name: name.clone(),
             inner: agent,
-            relay: shared.relay.clone(),
+            webhooks: shared.webhooks.clone(),
             callback_url: self.callback_url.clone(),
         });
         agent = Arc::new(Owned {

@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 
 use super::print;
 use crate::{
-    admin,
     agent::Describe,
     app,
     auth::Issuer,
@@ -89,7 +88,7 @@ async fn agent(remote: &Arc<Remote>) -> Vec<Row> {
         (Err(cause), Some(_)) => Ok(format!("no card ({cause}), so a minimal one is served")),
         (_, None) => Err(format!("no card, and no stated dialect: {}", fetched.err().unwrap_or_default())),
     };
-    let dialect = admin::dialect_of(remote).unwrap_or_default();
+    let dialect = remote.dialect().map_or("", |dialect| dialect.name);
     let (name, replicas) = (&remote.settings.name, remote.replicas());
     if replicas.is_empty() {
         return vec![row("agent", name, dialect, Err("its name has no address".to_owned()))];

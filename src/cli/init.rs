@@ -10,7 +10,7 @@ use crate::{
     app::starter::{self, CERT, KEY, SECRET},
     config::Name,
     net::{self, BoxError, Endpoint, Trust},
-    protocol::{Binding, Dialect, card::Card},
+    protocol::{Binding, Dialect, card::Card, dialect::agentic_star},
     upstream::card_locations,
 };
 
@@ -163,7 +163,7 @@ fn describe(config: &mut String, name: &str, Found { card, card_url, .. }: &Foun
     let title: String = card.name.chars().filter(|letter| !letter.is_control()).take(100).collect();
     let key = if name.contains('.') { quoted(name) } else { name.to_owned() };
     write!(config, "\n# {title}\n[agents.{key}]\nurl = {}\n", quoted(url.as_str()))?;
-    if dialect == Dialect::V03 && url.path().trim_end_matches('/') == "/api/v1/a2a" {
+    if dialect == Dialect::V03 && url.path().trim_end_matches('/') == agentic_star::DESCRIPTION.clients.endpoint_path {
         writeln!(config, "dialect = \"agentic-star\" # by its path; if it is another agent, remove this line")?;
     } else {
         writeln!(config, "# dialect = \"{}\" # read from its card, unless it is stated", dialect.name())?;

@@ -100,9 +100,7 @@ fn run(command: Command) -> Result<(), BoxError> {
                 Ok(())
             })
         }
-        Command::Check { file, connect } => {
-            block_on(app::runtime(None)?, check::run(&file.config, connect))
-        }
+        Command::Check { file, connect } => block_on(app::runtime(None)?, check::run(&file.config, connect)),
         Command::Token { file, options } => print(token::mint(&app::load(&file.config)?.1, options)?),
         Command::Schema => print(serde_json::to_string_pretty(&schemars::schema_for!(Config))?),
         Command::Completions { shell } => {

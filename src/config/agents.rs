@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{File, Header, HttpUrl, LimitSettings, Name, OneOrMany, ScopeName, Secret, Span};
-use crate::protocol::{Binding, Dialect};
+use crate::protocol::{
+    Binding,
+    dialect::{Description, agentic_star, intugle, v1, v03},
+};
 
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -65,21 +68,18 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn is_agentic_star(&self) -> bool {
-        self.dialect == DialectSetting::AgenticStar
-    }
-
     pub fn forwards_token(&self) -> bool {
         self.credential == Some(Credential::Forward)
     }
 
     pub fn takes_client_contexts(&self) -> bool {
-        self.client_contexts.unwrap_or(!self.is_agentic_star())
+        self.client_contexts.unwrap_or(!self.dialect.stated().is_some_and(|dialect| dialect.agents.make_contexts))
     }
 
     pub fn relays_files(&self) -> bool {
         let holds_token = self.credential.is_some() && !self.forwards_token();
-        self.files.map_or(self.is_agentic_star() && holds_token, |files| files == Files::Relay)
+        let guards_links = self.dialect.stated().is_some_and(|dialect| dialect.agents.guard_file_links);
+        self.files.map_or(guards_links && holds_token, |files| files == Files::Relay)
     }
 
     /// `scheme://host:port` of each replica.
@@ -103,12 +103,13 @@ pub enum DialectSetting {
 }
 
 impl DialectSetting {
-    pub fn stated(self) -> Option<Dialect> {
+    pub fn stated(self) -> Option<&'static Description> {
         match self {
             Self::Auto => None,
-            Self::V1 => Some(Dialect::V1),
-            Self::V03 | Self::AgenticStar => Some(Dialect::V03),
-            Self::Intugle => Some(Dialect::Intugle),
+            Self::V1 => Some(&v1::DESCRIPTION),
+            Self::V03 => Some(&v03::DESCRIPTION),
+            Self::AgenticStar => Some(&agentic_star::DESCRIPTION),
+            Self::Intugle => Some(&intugle::DESCRIPTION),
         }
     }
 }

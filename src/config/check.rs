@@ -48,7 +48,7 @@ impl Config {
     }
 
     fn check_agent(&self, agent: &Agent, table: &[&str]) -> Result<(), Problem> {
-        let is_v1 = agent.dialect.stated().is_none_or(|dialect| dialect == Dialect::V1);
+        let is_v1 = agent.dialect.stated().is_none_or(|dialect| dialect.spelling == Dialect::V1);
         refuse(agent.binding != BindingSetting::JsonRpc && !is_v1, table, "binding", "only dialect 1.0 has it")?;
         for name in agent.issuers.iter().flatten() {
             let dangles = !self.auth.issuers.iter().any(|issuer| issuer.is_called(name));

@@ -7,10 +7,11 @@ use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    agent::{Answer, Backend, Call, Feed, Item, Origin},
+    agent::{Answer, Backend, Call, Feed, Frame, Origin},
     protocol::{
         Error, Operation, Reason, fold,
         model::{Event, Id, Ids, Request, State, Status},
+        progress::Progress,
     },
 };
 
@@ -21,7 +22,7 @@ const DRAIN_TIME: Duration = Duration::from_millis(200);
 
 pub enum Report {
     /// Status and artifact updates only, under the member's own ids.
-    Progress(Ids, Vec<Event>),
+    Events(Ids, Vec<Event>),
     Settled(Status),
     Failed {
         error: Error,
@@ -61,7 +62,7 @@ impl Member {
         let mut feed = self.open(request);
         let outcome = tokio::select! {
             biased;
-            outcome = self.relay(&mut feed, &mut ids, is_resumed) => Some(outcome),
+            outcome = self.follow(&mut feed, &mut ids, is_resumed) => Some(outcome),
             () = self.stop.cancelled() => None,
             () = self.reports.closed() => return,
             () = tokio::time::sleep(self.time) => Some(Err(Error::timed_out(self.time))),
@@ -118,42 +119,38 @@ impl Member {
             .boxed()
     }
 
-    async fn relay(&self, feed: &mut Feed, ids: &mut Ids, is_resumed: bool) -> Result<Status, Error> {
-        let (mut has_task, mut last) = (false, None);
-        while let Some(batch) = feed.next().await {
-            let (mut events, mut is_settled) = (Vec::new(), false);
-            for event in batch?.into_iter().filter_map(Item::into_event) {
+    /// Reports the member's events as they come, and gives the status in which its task settled.
+    async fn follow(&self, feed: &mut Feed, ids: &mut Ids, is_resumed: bool) -> Result<Status, Error> {
+        let mut progress = Progress::default();
+        let mut last = None;
+        let mut has_ended = false;
+        while !has_ended && let Some(batch) = feed.next().await {
+            let mut events = Vec::new();
+            for event in batch?.into_iter().filter_map(Frame::into_event) {
                 let (task, context) = event.ids();
                 ids.fill_from(&Ids { task: task.cloned(), context: context.cloned() });
+                progress.note(&event);
+                // A subscription's opening task is the task as it is now, so it needs nothing after it.
+                has_ended |= progress.has_ended() || (is_resumed && progress.may_end());
                 match event {
-                    Event::Message(message) if !has_task => {
+                    Event::Message(message) if !progress.has_task() && last.is_none() => {
                         events.push(Event::whole_artifact(Ids::default(), message.into()));
-                        (last, is_settled) = (Some(Status::now(State::Completed, None)), true);
+                        last = Some(Status::now(State::Completed, None));
                     }
                     Event::Message(message) => {
                         events.push(Event::status(Ids::default(), Status::working_with(message)))
                     }
-                    // A follow-up's stream may open with the task as it was, so only its end says that it has settled.
                     Event::Task(task) => {
-                        (last, is_settled) = (Some(task.status.clone()), is_resumed && task.status.state.is_settled());
-                        events.extend(
-                            fold::unfold(task)
-                                .into_iter()
-                                .filter(|event| !event.state().is_some_and(State::is_settled)),
-                        );
+                        last = Some(task.status.clone());
+                        let unfolded = fold::unfold(task).into_iter();
+                        events.extend(unfolded.filter(|event| !event.state().is_some_and(State::is_settled)));
                     }
-                    Event::Status(update) if update.status.state.is_settled() => {
-                        (last, is_settled) = (Some(update.status), true)
-                    }
+                    Event::Status(update) if update.status.state.is_settled() => last = Some(update.status),
                     update => events.push(update),
                 }
-                has_task = true;
             }
-            if has_task {
-                self.report(Report::Progress(ids.clone(), events)).await;
-            }
-            if is_settled {
-                break;
+            if progress.has_task() || has_ended {
+                self.report(Report::Events(ids.clone(), events)).await;
             }
         }
         let status = last
@@ -164,7 +161,7 @@ impl Member {
                 .await?
                 .into_task()?;
             let artifacts = task.artifacts.into_iter().map(|artifact| Event::whole_artifact(Ids::default(), artifact));
-            self.report(Report::Progress(ids.clone(), artifacts.collect())).await;
+            self.report(Report::Events(ids.clone(), artifacts.collect())).await;
         }
         Ok(status)
     }
@@ -174,7 +171,7 @@ impl Member {
             while ids.task.is_none()
                 && let Some(Ok(batch)) = feed.next().await
             {
-                let mut events = batch.iter().filter_map(Item::event);
+                let mut events = batch.iter().filter_map(Frame::event);
                 if events.clone().any(|event| event.state().is_some_and(State::is_terminal)) {
                     return;
                 }

@@ -1,6 +1,6 @@
 //! A group of agents that answers as one.
 //!
-//! It is the engine of a held task, and calls each member as a client would, through the member's own layers.
+//! It is the producer of a held task, and calls each member as a client would, through the member's own layers.
 //! So it does no translating, folding, storing or checking of its own.
 
 mod member;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    agent::{Answer, Backend, Call, Describe, Feed, Profile},
+    agent::{Backend, Call, Describe, Profile},
     config::{self, Limits, Strategy, Visibility},
     net::Budget,
     protocol::{
@@ -26,7 +26,7 @@ use crate::{
         model::{Ids, State, Task, mint_id},
     },
     store::{Field, Key, Retention, Store, Table, decode, digest},
-    tasks::held::{Engine, Turn},
+    tasks::held::{Producer, Started, Turn, Updates},
 };
 use roster::Roster;
 use round::Round;
@@ -67,11 +67,11 @@ impl Group {
     }
 }
 
-pub struct GroupEngine(pub Arc<Group>);
+pub struct GroupProducer(pub Arc<Group>);
 
 #[async_trait]
-impl Engine for GroupEngine {
-    async fn start(&self, turn: Turn) -> Result<Answer, Error> {
+impl Producer for GroupProducer {
+    async fn start(&self, turn: Turn) -> Result<Started, Error> {
         let is_new = turn.notes.is_empty();
         let roster = if is_new { self.0.new_roster(&turn.call).await? } else { decode(&turn.notes)? };
         let ids = Ids { task: turn.call.ids().task.clone().or_else(|| Some(mint_id())), ..turn.call.ids().clone() };
@@ -81,15 +81,15 @@ impl Engine for GroupEngine {
         } else {
             round.answer()
         }
-        Ok(Answer::of_feed(round.into_stream()))
+        Ok(Started { updates: round.into_updates().boxed(), replica: None, headers: Default::default() })
     }
 
-    fn resume(&self, turn: Turn, task: &Task) -> Option<Feed> {
+    fn resume(&self, turn: Turn, task: &Task) -> Option<Updates> {
         let roster = decode(&turn.notes).ok()?;
 
         let mut round = Round::new(self.0.clone(), turn, task.ids.clone(), roster);
         round.resume();
-        Some(round.into_stream().boxed())
+        Some(round.into_updates().boxed())
     }
 
     async fn cancel(&self, call: &Call, notes: &Bytes, is_running: bool) -> Result<Option<Json>, Error> {
@@ -144,7 +144,13 @@ fn profile(group: &Group, members: &[(&str, Arc<Profile>)]) -> Arc<Profile> {
     let has_private_member = members.iter().any(|(_, profile)| profile.is_private);
     let is_private = group.config.card.map_or(has_private_member, |stated| stated == Visibility::Private);
     let card = Card::group(&group.name, &description, &cards);
-    Arc::new(Profile { card, wire: Wire::json_rpc(Dialect::V1), is_held: true, is_private })
+    Arc::new(Profile {
+        card,
+        wire: Wire::json_rpc(Dialect::V1),
+        dialect: Dialect::V1.description(),
+        is_held: true,
+        is_private,
+    })
 }
 
 impl Describe for GroupCard {

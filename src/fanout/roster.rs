@@ -1,4 +1,4 @@
-//! Where each member stands in one of a group's tasks. It is stored with the task, as its engine's notes.
+//! Where each member stands in one of a group's tasks. It is stored with the task, as its producer's notes.
 
 use std::sync::Arc;
 

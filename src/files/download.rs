@@ -9,7 +9,7 @@ use super::{FileRelay, LINK, Link};
 use crate::{
     agent::{Origin, Placement},
     net,
-    protocol::{Error, Reason, binding::rest::encode_segment},
+    protocol::{Error, Reason, binding::rest::encode_segment, dialect::ResourcePath},
     store::decode,
     tasks::Ledger,
     upstream::Remote,
@@ -44,11 +44,12 @@ impl FileRelay {
     }
 }
 
-/// One of AGENTIC STAR's UI resources, for the caller whose context it is in.
-pub async fn ui_resource(
+/// A resource that the agent serves at `path`, for the caller whose context it is in.
+pub async fn context_resource(
     remote: &Remote,
     ledger: &Ledger,
     origin: &Origin,
+    path: &ResourcePath,
     context: &str,
     id: &str,
 ) -> Result<Download, Error> {
@@ -58,7 +59,7 @@ pub async fn ui_resource(
         return Err(no_such_file());
     }
     let segment = |text| encode_segment(text).map_err(|_| no_such_file());
-    let path = format!("/api/v1/conversations/{}/ui-resources/{}", segment(context)?, segment(id)?);
+    let path = path.write(&segment(context)?, &segment(id)?);
     fetch(remote, origin, placement, &path, None).await
 }
 

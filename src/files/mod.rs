@@ -5,19 +5,19 @@ mod download;
 
 use std::sync::Arc;
 
-use futures_util::StreamExt;
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub use download::{Download, no_such_file, ui_resource};
+pub use download::{context_resource, no_such_file};
 
 use crate::{
-    agent::{Agent, Batch, Call, Item, Payload, Pending, ReplicaId},
+    agent::{Agent, Call, Observer, Observers, Pending, ReplicaId, Sighting},
     net,
     protocol::{
         Error,
         json::Json,
-        model::{Content, Event, Outcome, Part, Role},
+        model::{Content, Event, Part, Role},
         read::Flaw,
         stash,
     },
@@ -46,33 +46,36 @@ pub struct FileRelay {
 
 impl Agent for FileRelay {
     fn perform(self: Arc<Self>, mut call: Call) -> Pending {
-        Box::pin(async move {
-            // An agent that echoed it would have the gateway open someone else's file for this caller.
-            let mut parts = call.request().message.iter().flat_map(|message| &message.parts);
-            if let Some(index) = parts.position(|part| self.may_link_to_agent(part)) {
-                let flaw = Flaw::new(
-                    &format!("message.parts[{index}]"),
-                    "must be text, data or a file that is not at the agent's own origin",
-                );
-                return Err(flaw.in_request().unsent());
-            }
-            call.reads_every_event = true;
-            let caller = *call.caller();
-            let mut answer = self.inner.clone().perform(call).await?;
-            let replica = answer.replica;
-            if let Payload::Reply { outcome, verbatim } = &mut answer.payload
-                && let Outcome::Event(event) = &mut **outcome
-                && self.replace_links(&caller, replica, event).await
+        // If the agent echoed such a link, the gateway would open it, and it could be someone else's file.
+        let mut parts = call.request().message.iter().flat_map(|message| &message.parts);
+        if let Some(index) = parts.position(|part| self.may_link_to_agent(part)) {
+            let problem = "must be text, data or a file that is not at the agent's own origin";
+            let refusal = Flaw::new(&format!("message.parts[{index}]"), problem).in_request().unsent();
+            return Box::pin(std::future::ready(Err(refusal)));
+        }
+        call.reads_every_event = true;
+        call.observers.add(self.clone());
+        self.inner.clone().perform(call)
+    }
+
+    fn watch(self: Arc<Self>, observers: &mut Observers) {
+        observers.add(self.clone());
+        self.inner.clone().watch(observers);
+    }
+}
+
+#[async_trait]
+impl Observer for FileRelay {
+    async fn observe(&self, sighting: &mut Sighting<'_>) -> Result<(), Error> {
+        for frame in sighting.frames.iter_mut() {
+            // An edit costs the frame its bytes, so only those with a link are edited.
+            if frame.event().is_some_and(|event| agents_parts(event).any(|part| self.own_url(part).is_some()))
+                && let Some(event) = frame.edit()
             {
-                *verbatim = None;
+                self.replace_links(&sighting.observers.caller, sighting.replica, event).await;
             }
-            Ok(answer.map_feed(|feed| {
-                feed.then(move |batch| {
-                    let this = self.clone();
-                    async move { Ok(this.replace_in_batch(&caller, replica, batch?).await) }
-                })
-            }))
-        })
+        }
+        Ok(())
     }
 }
 
@@ -98,26 +101,9 @@ impl FileRelay {
         Key::new(Table::FileLink, &[self.remote.settings.name.as_bytes(), caller, id.as_bytes()])
     }
 
-    /// An event that changes is written afresh. The others keep their own bytes.
-    async fn replace_in_batch(&self, caller: &Digest, replica: Option<ReplicaId>, batch: Batch) -> Batch {
-        let (mut items, mut replaced) = (batch.into_iter(), Batch::new());
-        while let Some(mut item) = items.next() {
-            if let Item::Event(event) | Item::Seen(event) = &mut item
-                && self.replace_links(caller, replica, event).await
-                && let Item::Seen(event) = item
-            {
-                item = Item::Event(event);
-                items.next();
-            }
-            replaced.push(item);
-        }
-        replaced
-    }
-
-    /// Says whether there were any.
-    pub async fn replace_links(&self, caller: &Digest, replica: Option<ReplicaId>, event: &mut Event) -> bool {
+    async fn replace_links(&self, caller: &Digest, replica: Option<ReplicaId>, event: &mut Event) {
         let mut changes = Vec::new();
-        for part in agents_parts(event) {
+        for part in agents_parts_mut(event) {
             let Some(url) = self.own_url(part) else { continue };
             let id = format!("{:032x}", u128::from_be_bytes(digest(&[caller, url.as_str().as_bytes()])));
             let replicas = self.remote.replicas();
@@ -130,27 +116,29 @@ impl FileRelay {
             changes.push(Change::put(self.key(caller, &id), LINK, encode(&link), self.ledger.retention.lifetime()));
             part.content = Content::Url(Json::string(&format!("{}/files/{id}", self.base_url)));
         }
-        let has_links = !changes.is_empty();
-        if has_links {
-            // A link's id depends only on its caller and URL, so reading the task again mends one that was not stored.
-            let _ = self.ledger.store.write(changes).await.map_err(Error::from);
-        }
-        has_links
+        // A link's id depends only on its caller and URL, so reading the task again mends one that was not stored.
+        let _ = self.ledger.store.write(changes).await.map_err(Error::from);
     }
 }
 
-/// The parts that the agent wrote.
-fn agents_parts(event: &mut Event) -> Vec<&mut Part> {
-    let (artifacts, messages): (Vec<_>, Vec<_>) = match event {
-        Event::Task(task) => (
-            task.artifacts.iter_mut().collect(),
-            task.history.iter_mut().chain(task.status.message.as_deref_mut()).collect(),
-        ),
-        Event::Message(message) => (Vec::new(), vec![message]),
-        Event::Status(update) => (Vec::new(), update.status.message.as_deref_mut().into_iter().collect()),
-        Event::Artifact(update) => (vec![&mut update.artifact], Vec::new()),
+/// Defines a function that gives the parts of an event which the agent wrote, borrowed in one way or the other.
+macro_rules! agents_parts {
+    ($name:ident, $iter:ident, $as_deref:ident $(, $mut:tt)?) => {
+        fn $name(event: &$($mut)? Event) -> impl Iterator<Item = &$($mut)? Part> {
+            let (artifacts, messages): (Vec<_>, Vec<_>) = match event {
+                Event::Task(task) => {
+                    (task.artifacts.$iter().collect(), task.history.$iter().chain(task.status.message.$as_deref()).collect())
+                }
+                Event::Message(message) => (Vec::new(), vec![message]),
+                Event::Status(update) => (Vec::new(), update.status.message.$as_deref().into_iter().collect()),
+                Event::Artifact(update) => (vec![&$($mut)? update.artifact], Vec::new()),
+            };
+            let said = messages.into_iter().filter(|message| message.role == Role::Agent);
+            let said = said.flat_map(|message| message.parts.$iter());
+            artifacts.into_iter().flat_map(|artifact| artifact.parts.$iter()).chain(said)
+        }
     };
-    let said =
-        messages.into_iter().filter(|message| message.role == Role::Agent).flat_map(|message| &mut message.parts);
-    artifacts.into_iter().flat_map(|artifact| &mut artifact.parts).chain(said).collect()
 }
+
+agents_parts!(agents_parts, iter, as_deref);
+agents_parts!(agents_parts_mut, iter_mut, as_deref_mut, mut);

@@ -104,11 +104,11 @@ fn read_request(
     let Exchange { head, envelope, record, .. } = exchange;
     let version = read::version(head);
     let received = match entrance {
-        Entrance::JsonRpc { pinned_to_intugle } => {
+        Entrance::JsonRpc { pinned } => {
             let extension_methods = route.map_or(&[][..], |route| &route.extension_methods);
             json_rpc::read_request(
                 body,
-                &json_rpc::Hints { version: version.as_deref(), pinned_to_intugle, extension_methods },
+                &json_rpc::Hints { version: version.as_deref(), pinned, extension_methods },
                 envelope,
             )
         }

@@ -46,8 +46,8 @@ impl Route {
 
     /// What the gateway can do for this agent. It can always stream, by polling if it must.
     fn front_of(&self, profile: &Profile) -> Front {
-        let (push, extended) = (profile.is_held || profile.card.push, !profile.is_held && profile.card.extended);
-        Front { streaming: true, push, extended, ..self.front.clone() }
+        let push = profile.notifications().is_some();
+        Front { streaming: true, push, extended: profile.has_extended_card(), ..self.front.clone() }
     }
 
     /// The extended card is rewritten as the public one is.
@@ -71,12 +71,10 @@ impl Gateway {
         &self,
         exchange: &mut Exchange,
         route: &Arc<Route>,
-        pinned_to_intugle: bool,
+        pinned: Option<Dialect>,
     ) -> Result<Response<Body>, Error> {
-        let dialect = match read::version(&exchange.head).and_then(|version| Dialect::from_version(&version)) {
-            _ if pinned_to_intugle => Dialect::Intugle,
-            stated => stated.unwrap_or(Dialect::V03),
-        };
+        let stated = read::version(&exchange.head).and_then(|version| Dialect::from_version(&version));
+        let dialect = pinned.or(stated).unwrap_or(Dialect::V03);
         let record = &mut exchange.record;
         (record.metrics, record.activity, record.dialect) = (route.metrics.clone(), Activity::Card, Some(dialect));
         let served = route.served(route.backend.about.discover().await?);

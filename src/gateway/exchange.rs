@@ -11,9 +11,9 @@ use super::{
     routing::{Entrance, binding_of},
 };
 use crate::{
-    agent::{Origin, Presence},
+    agent::{Origin, RequestGuard},
     auth::Grant,
-    protocol::{Binding, Dialect, Error, binding::Envelope},
+    protocol::{Binding, Error, binding::Envelope},
     server::Peer,
     telemetry::trace::Span,
 };
@@ -40,25 +40,25 @@ impl Exchange {
     pub fn enter(&mut self, route: Option<&Arc<Route>>, entrance: Entrance) {
         (self.envelope, self.is_routed) = (Envelope::new(entrance.binding()), true);
         self.record.binding = Some(entrance.binding());
-        if let Entrance::JsonRpc { pinned_to_intugle: true } = entrance {
-            self.envelope.wire.dialect = Dialect::Intugle;
+        if let Entrance::JsonRpc { pinned: Some(dialect) } = entrance {
+            self.envelope.wire.dialect = dialect;
         }
         if let Some(route) = route {
             self.record.metrics = route.metrics.clone();
         }
     }
 
-    /// Hands the request's headers over to a call. What it has `taken` stays so until the response has ended.
-    pub fn origin(&mut self, grant: &Grant, taken: impl Send + Sync + 'static) -> Arc<Origin> {
-        let presence = Arc::new(Presence { pulse: Default::default(), taken: Some(Box::new(taken)) });
-        self.record.presence = Some(presence.clone());
+    /// Hands the request's headers over to a call. `resources` are kept until the response has ended.
+    pub fn origin(&mut self, grant: &Grant, resources: impl Send + Sync + 'static) -> Arc<Origin> {
+        let guard = Arc::new(RequestGuard { keep_alive: Default::default(), _resources: Some(Box::new(resources)) });
+        self.record.guard = Some(guard.clone());
         Arc::new(Origin {
             caller: grant.caller.clone(),
             headers: std::mem::take(&mut self.head.headers),
             request_id: self.record.request_id.clone(),
             forwarded_for: Some(self.record.client.clone()),
             span: self.record.span.clone(),
-            presence,
+            guard,
         })
     }
 
@@ -68,13 +68,13 @@ impl Exchange {
             if !self.is_routed {
                 self.envelope = Envelope::new(binding_of(self.head.uri.path()));
             }
-            let response = respond::error(&self.envelope, &error, self.record.presence.is_some());
+            let response = respond::error(&self.envelope, &error, self.record.guard.is_some());
             self.record.error = Some(error);
             response
         });
         response.headers_mut().insert(REQUEST_ID, self.record.request_id.clone());
         if response.body().is_stream() {
-            // hyper keeps the map for as long as the stream lasts, and a copy has no room to spare.
+            // hyper keeps the map for as long as the stream lasts. Cloning it drops its unused capacity.
             *response.headers_mut() = response.headers().clone();
         }
         self.record.status = response.status().as_u16();

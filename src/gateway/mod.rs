@@ -19,7 +19,6 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use tower::{Layer, ServiceExt};
 
-pub use cards::CardCache;
 pub use cors::cors;
 pub use respond::Body;
 pub use route::Route;
@@ -31,7 +30,7 @@ use crate::{
     limits::Admission,
     net::Budget,
     protocol::{Error, card::Signer},
-    push::Relay,
+    push::Webhooks,
     server::Peer,
     store::Store,
     telemetry::metrics::AgentMetrics,
@@ -49,7 +48,7 @@ pub struct Gateway {
     pub memory: Arc<Budget>,
     pub metrics: Arc<AgentMetrics>,
     pub store: Arc<dyn Store>,
-    pub relay: Arc<Relay>,
+    pub webhooks: Arc<Webhooks>,
     pub signer: Option<Arc<Signer>>,
     pub cors: Option<tower_http::cors::CorsLayer>,
     pub trusted_proxies: Vec<ipnet::IpNet>,

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Instant};
 use http::HeaderValue;
 
 use crate::{
-    agent::{Caller, Presence},
+    agent::{Caller, RequestGuard},
     protocol::{Binding, Dialect, Error, Reason},
     telemetry::{
         failures::{self, Failure},
@@ -29,7 +29,7 @@ pub struct Record {
     pub dialect: Option<Dialect>,
     pub binding: Option<Binding>,
     pub caller: Option<Arc<Caller>>,
-    pub presence: Option<Arc<Presence>>,
+    pub guard: Option<Arc<RequestGuard>>,
     pub status: u16,
     pub error: Option<Error>,
     pub is_complete: bool,
@@ -58,7 +58,7 @@ impl Record {
             dialect: None,
             binding: None,
             caller: None,
-            presence: None,
+            guard: None,
             status: CLIENT_LEFT,
             error: None,
             is_complete: false,

@@ -24,12 +24,14 @@ impl Gateway {
         let slot = self.admit(exchange, &grant, Some(route)).await?;
         grant.require(Scope::Read)?;
         let origin = exchange.origin(&grant, slot);
-        let has_ui = |remote: &&Arc<Remote>| remote.settings.agent.is_agentic_star() || route.files.is_some();
-        let download = match (resource, &route.files, route.remote.as_ref().filter(has_ui)) {
+        let has_resources = |remote: &&Arc<Remote>| {
+            route.files.is_some() || remote.dialect().is_some_and(|dialect| dialect.agents.context_resources.is_some())
+        };
+        let download = match (resource, &route.files, route.remote.as_ref().filter(has_resources)) {
             (Resource::File(id), Some(relay), _) => relay.download(&origin, id).await?,
-            (Resource::Ui { context, id }, _, Some(remote)) => {
+            (Resource::InContext { path, context, id }, _, Some(remote)) => {
                 let decode = |segment| decode_segment(segment).map_err(|_| files::no_such_file());
-                files::ui_resource(remote, &route.ledger, &origin, &decode(context)?, &decode(id)?).await?
+                files::context_resource(remote, &route.ledger, &origin, path, &decode(context)?, &decode(id)?).await?
             }
             _ => return Err(files::no_such_file()),
         };

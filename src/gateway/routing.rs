@@ -6,7 +6,11 @@ use http::{Method, header, request::Parts};
 use indexmap::IndexMap;
 
 use super::Route;
-use crate::protocol::{Binding, Error, Reason, binding::grpc};
+use crate::protocol::{
+    Binding, Dialect, Error, Reason,
+    binding::grpc,
+    dialect::{DESCRIPTIONS, ResourcePath},
+};
 
 #[derive(Default)]
 pub struct Routes {
@@ -21,8 +25,8 @@ pub struct Routes {
 pub enum Target<'a> {
     /// Without a route, the call's `tenant` names it.
     Call(Option<&'a Arc<Route>>, Entrance<'a>),
-    /// With whether it is pinned to Intugle's dialect.
-    Card(&'a Arc<Route>, bool),
+    /// With the dialect whose `pinned_path` it is below.
+    Card(&'a Arc<Route>, Option<Dialect>),
     Resource(&'a Arc<Route>, Resource<'a>),
     Directory,
     SigningKeys,
@@ -32,7 +36,7 @@ pub enum Target<'a> {
 /// The binding that a URL belongs to, with what the URL says of the call.
 #[derive(Clone, Copy)]
 pub enum Entrance<'a> {
-    JsonRpc { pinned_to_intugle: bool },
+    JsonRpc { pinned: Option<Dialect> },
     Rest(&'a str),
     Grpc(&'a str),
 }
@@ -49,7 +53,7 @@ impl Entrance<'_> {
 
 pub enum Resource<'a> {
     File(&'a str),
-    Ui { context: &'a str, id: &'a str },
+    InContext { path: &'static ResourcePath, context: &'a str, id: &'a str },
 }
 
 /// What follows `prefix`, if that is whole segments of `path`.
@@ -117,12 +121,13 @@ impl Routes {
 }
 
 fn below_base<'a>(route: &'a Arc<Route>, path: &'a str) -> Result<(Target<'a>, Option<Method>), Error> {
-    let json_rpc =
-        |pinned_to_intugle| (Target::Call(Some(route), Entrance::JsonRpc { pinned_to_intugle }), Some(Method::POST));
-    let (pinned, endpoint) = below(path, "/intugle").map_or((false, path), |rest| (true, rest));
-    let is_endpoint = |path: &str| matches!(path, "" | "/a2a" | "/api/v1/a2a");
+    let below_pinned =
+        DESCRIPTIONS.iter().find_map(|dialect| Some((dialect.spelling, below(path, dialect.clients.pinned_path?)?)));
+    let pinned = below_pinned.map(|(dialect, _)| dialect);
+    let endpoint = below_pinned.map_or(path, |(_, rest)| rest);
+    let is_endpoint = |path: &str| DESCRIPTIONS.iter().any(|dialect| dialect.clients.endpoint_path == path);
     if is_endpoint(endpoint) {
-        return Ok(json_rpc(pinned));
+        return Ok((Target::Call(Some(route), Entrance::JsonRpc { pinned }), Some(Method::POST)));
     }
     if let Some((base, "agent-card.json" | "agent.json")) = endpoint.split_once("/.well-known/")
         && is_endpoint(base)
@@ -134,10 +139,10 @@ fn below_base<'a>(route: &'a Arc<Route>, path: &'a str) -> Result<(Target<'a>, O
     {
         return Ok((Target::Call(Some(route), entrance), None));
     }
-    let resource = match path.split('/').collect::<Vec<_>>()[..] {
-        ["", "files", id] => Resource::File(id),
-        ["", "api", "v1", "conversations", context, "ui-resources", id] => Resource::Ui { context, id },
-        _ => return Err(Error::new(Reason::NotFound, "Nothing is served at this path")),
-    };
+    let file = path.strip_prefix("/files/").filter(|id| !id.contains('/')).map(Resource::File);
+    let mut resource_paths = DESCRIPTIONS.iter().filter_map(|dialect| dialect.agents.context_resources.as_ref());
+    let in_context = resource_paths
+        .find_map(|form| form.read(path).map(|(context, id)| Resource::InContext { path: form, context, id }));
+    let resource = file.or(in_context).ok_or_else(|| Error::new(Reason::NotFound, "Nothing is served at this path"))?;
     Ok((Target::Resource(route, resource), Some(Method::GET)))
 }

@@ -11,11 +11,11 @@ use tokio::net::TcpStream;
 use tokio_util::either::Either;
 use url::{Host, Position, Url};
 
-use super::{BatchedSocket, ReadAhead, Trust};
+use super::{DeferredSocket, ReadAhead, Trust};
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 
-pub(super) type Socket = Either<BatchedSocket, Box<tokio_rustls::client::TlsStream<ReadAhead>>>;
+pub(super) type Socket = Either<DeferredSocket, Box<tokio_rustls::client::TlsStream<ReadAhead>>>;
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -70,7 +70,7 @@ impl Endpoint {
         let connect = async {
             let socket = connect_any(&self.resolve().await?).await?;
             socket.set_nodelay(true)?;
-            let socket = BatchedSocket::new(socket);
+            let socket = DeferredSocket::new(socket);
             let Some(trust) = &self.trust else { return Ok(Either::Left(socket)) };
             let config = self.tls.get_or_init(|| trust.client_config(protocol)).clone().map_err(io::Error::other)?;
             let name = self.host.clone().try_into().map_err(io::Error::other)?;

@@ -1,10 +1,10 @@
 //! Sockets, and the calls that the gateway makes: to agents, issuers, webhook receivers and collectors.
 
-mod batch;
 mod body;
 mod budget;
 mod buffer;
 mod connection;
+mod deferred;
 mod dial;
 mod pool;
 mod read_ahead;
@@ -16,10 +16,10 @@ use bytes::Bytes;
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, Limited};
 
-pub use batch::BatchedSocket;
 pub use body::Body;
 pub use budget::{Budget, Charge, Overflow};
 pub use buffer::Buffer;
+pub use deferred::DeferredSocket;
 pub use dial::{Endpoint, path_and_query};
 pub use pool::{Pool, Protocol, SendError};
 pub use read_ahead::ReadAhead;

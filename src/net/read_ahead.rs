@@ -9,19 +9,19 @@ use std::{
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::BatchedSocket;
+use super::DeferredSocket;
 
 const AHEAD_BYTES: usize = 64 << 10;
 
 /// Reads ahead only while reads keep coming back full, so a connection that is idle or lightly used has no buffer.
 pub struct ReadAhead {
-    socket: BatchedSocket,
+    socket: DeferredSocket,
     ahead: BytesMut,
     is_busy: bool,
 }
 
 impl ReadAhead {
-    pub fn new(socket: BatchedSocket) -> Self {
+    pub fn new(socket: DeferredSocket) -> Self {
         Self { socket, ahead: BytesMut::new(), is_busy: false }
     }
 }

@@ -126,8 +126,8 @@ pub struct AgentError {
     /// A code that A2A does not define.
     pub code: Option<i64>,
     pub data: Option<Json>,
-    /// The status and body, where the client speaks as the agent does.
-    pub verbatim: Option<(u16, Bytes)>,
+    /// The HTTP status and body that the agent gave, where the client speaks as it does and so gets them as they are.
+    pub response: Option<(u16, Bytes)>,
 }
 
 impl Error {
@@ -149,6 +149,23 @@ impl Error {
     #[cold]
     pub fn task_not_found() -> Self {
         Self::new(Reason::TaskNotFound, "Task not found")
+    }
+
+    #[cold]
+    pub fn task_finished() -> Self {
+        Self::new(Reason::TaskFinished, "The task is in a terminal state")
+    }
+
+    /// 0.3 has a code for this alone. In 1.0 that code is for an agent which offers a card and then has none.
+    #[cold]
+    pub fn no_extended_card(client: Option<Dialect>) -> Self {
+        let reason = if client == Some(Dialect::V03) { Reason::NoExtendedCard } else { Reason::Unsupported };
+        Self::new(reason, "The agent has no extended card")
+    }
+
+    #[cold]
+    pub fn unreachable(cause: impl std::fmt::Display) -> Self {
+        Self::new(Reason::AgentUnreachable, "The agent cannot be reached").caused_by(cause)
     }
 
     #[cold]

@@ -13,6 +13,7 @@ pub mod json;
 pub mod model;
 mod operation;
 pub mod overlay;
+pub mod progress;
 pub mod protobuf;
 pub mod read;
 pub mod sse;
@@ -22,7 +23,8 @@ pub mod stream;
 pub use error::{Error, Reason};
 pub use operation::{Operation, Scope};
 
-/// A way of spelling A2A. AGENTIC STAR spells it as 0.3 does.
+/// A way of spelling A2A's messages. How those who use it behave is in a [`dialect::Description`], of which there
+/// is one more: AGENTIC STAR spells as 0.3 does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Dialect {
     V1,
@@ -34,11 +36,7 @@ impl Dialect {
     pub const ALL: [Self; 3] = [Self::V1, Self::V03, Self::Intugle];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::V1 => "1.0",
-            Self::V03 => "0.3",
-            Self::Intugle => "intugle",
-        }
+        self.description().name
     }
 
     /// Reads an `A2A-Version`. The patch number does not matter, and 0.2 reads as 0.3.
@@ -48,14 +46,6 @@ impl Dialect {
             ("1", "0") => Some(Self::V1),
             ("0", "2" | "3") => Some(Self::V03),
             _ => None,
-        }
-    }
-
-    /// The header that lists extensions, in a request and in its reply.
-    pub fn extensions_header(self) -> &'static str {
-        match self {
-            Self::V03 => "x-a2a-extensions",
-            Self::V1 | Self::Intugle => "a2a-extensions",
         }
     }
 }

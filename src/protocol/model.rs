@@ -287,6 +287,24 @@ impl Event {
         }
     }
 
+    /// Gives every mention of the context `old` the name `new`, in the event's messages too.
+    pub fn rename_context(&mut self, old: &str, new: &Id) {
+        let rename = |context: &mut Option<Id>| {
+            if context.as_deref() == Some(old) {
+                *context = Some(new.clone());
+            }
+        };
+        self.task_ids_mut().into_iter().for_each(|ids| rename(&mut ids.context));
+        let (status, messages) = match self {
+            Self::Task(task) => (Some(&mut task.status), &mut task.history[..]),
+            Self::Message(message) => (None, std::slice::from_mut(message)),
+            Self::Status(update) => (Some(&mut update.status), &mut [][..]),
+            Self::Artifact(_) => return,
+        };
+        let said = status.and_then(|status| status.message.as_deref_mut());
+        messages.iter_mut().chain(said).for_each(|message| rename(&mut message.context_id));
+    }
+
     pub fn task_status(&self) -> Option<&Status> {
         match self {
             Self::Task(Task { status, .. }) | Self::Status(StatusUpdate { status, .. }) => Some(status),

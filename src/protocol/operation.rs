@@ -1,4 +1,4 @@
-//! The operations, and what each dialect calls them.
+//! The operations, and the scope that each needs.
 
 use super::Dialect;
 
@@ -42,35 +42,6 @@ impl Scope {
     }
 }
 
-struct Row {
-    operation: Operation,
-    label: &'static str,
-    scope: Scope,
-    /// By dialect, in the order of [`Dialect::ALL`]. Empty where the dialect lacks it.
-    methods: [&'static str; 3],
-}
-
-const fn row(operation: Operation, label: &'static str, scope: Scope, methods: [&'static str; 3]) -> Row {
-    Row { operation, label, scope, methods }
-}
-
-#[rustfmt::skip]
-const ROWS: [Row; Operation::COUNT] = [
-    row(Operation::Send, "send", Scope::Send, ["SendMessage", "message/send", ""]),
-    row(Operation::Stream, "stream", Scope::Send, ["SendStreamingMessage", "message/stream", "message/send"]),
-    row(Operation::Get, "get", Scope::Read, ["GetTask", "tasks/get", ""]),
-    row(Operation::List, "list", Scope::Read, ["ListTasks", "", ""]),
-    row(Operation::Cancel, "cancel", Scope::Cancel, ["CancelTask", "tasks/cancel", "task/cancel"]),
-    row(Operation::Subscribe, "subscribe", Scope::Read, ["SubscribeToTask", "tasks/resubscribe", ""]),
-    row(Operation::CreatePush, "push_create", Scope::Push, ["CreateTaskPushNotificationConfig", "tasks/pushNotificationConfig/set", ""]),
-    row(Operation::GetPush, "push_get", Scope::Push, ["GetTaskPushNotificationConfig", "tasks/pushNotificationConfig/get", ""]),
-    row(Operation::ListPush, "push_list", Scope::Push, ["ListTaskPushNotificationConfigs", "tasks/pushNotificationConfig/list", ""]),
-    row(Operation::DeletePush, "push_delete", Scope::Push, ["DeleteTaskPushNotificationConfig", "tasks/pushNotificationConfig/delete", ""]),
-    row(Operation::ExtendedCard, "extended_card", Scope::Read, ["GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard", ""]),
-    // Nothing is known of what it does, so only the widest scope allows it.
-    row(Operation::Extension, "extension", Scope::All, ["", "", ""]),
-];
-
 impl Operation {
     pub const COUNT: usize = Self::Extension as usize + 1;
 
@@ -81,21 +52,40 @@ impl Operation {
     }
 
     pub fn named(method: &str, dialect: Dialect) -> Option<Self> {
-        let row = ROWS.iter().find(|row| row.methods[dialect as usize] == method && !method.is_empty())?;
-        Some(row.operation)
+        dialect.description().methods.iter().find(|(_, name)| *name == method).map(|(operation, _)| *operation)
     }
 
     pub fn method(self, dialect: Dialect) -> Option<&'static str> {
-        Some(ROWS[self as usize].methods[dialect as usize]).filter(|method| !method.is_empty())
+        dialect.description().methods.iter().find(|(operation, _)| *operation == self).map(|(_, name)| *name)
     }
 
     /// Its name in metrics and logs.
     pub fn label(self) -> &'static str {
-        ROWS[self as usize].label
+        match self {
+            Self::Send => "send",
+            Self::Stream => "stream",
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Cancel => "cancel",
+            Self::Subscribe => "subscribe",
+            Self::CreatePush => "push_create",
+            Self::GetPush => "push_get",
+            Self::ListPush => "push_list",
+            Self::DeletePush => "push_delete",
+            Self::ExtendedCard => "extended_card",
+            Self::Extension => "extension",
+        }
     }
 
     pub fn scope(self) -> Scope {
-        ROWS[self as usize].scope
+        match self {
+            Self::Send | Self::Stream => Scope::Send,
+            Self::Get | Self::List | Self::Subscribe | Self::ExtendedCard => Scope::Read,
+            Self::Cancel => Scope::Cancel,
+            Self::CreatePush | Self::GetPush | Self::ListPush | Self::DeletePush => Scope::Push,
+            // Nothing is known of what it does, so only the widest scope allows it.
+            Self::Extension => Scope::All,
+        }
     }
 
     pub fn sends_message(self) -> bool {

@@ -1,9 +1,9 @@
-//! Server-sent events, framed without losing a byte: the frames put together are the stream.
+//! Server-sent events, split without losing a byte: the sections put together are the stream.
 
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::{
-    json::{Document, Malformed, Out},
+    json::{Document, Malformed, Out, Splices, splice},
     read::MAX_REPLY_VALUES,
 };
 
@@ -24,22 +24,22 @@ pub fn write_data(out: &mut Vec<u8>, json: impl FnOnce(&mut Out)) {
 
 /// The lines up to and including a blank one, or a single line that stands by itself.
 #[derive(Default)]
-pub struct Frame {
+pub struct Section {
     pub raw: Bytes,
     pub data: Option<Bytes>,
-    /// The data, where it had to be read to find the frame's end.
+    /// The data, where it had to be read to find the section's end.
     pub document: Option<Document>,
     /// The comment lines, each with its line end.
     pub comments: Vec<u8>,
 }
 
 #[derive(Default)]
-pub struct Framer {
+pub struct Splitter {
     /// Intugle may leave out the blank line, so there a line of complete JSON is an event.
     line_events: bool,
-    /// What is left of the last chunk, while no frame spans two chunks.
+    /// What is left of the last chunk, while no section spans two chunks.
     chunk: Bytes,
-    /// Holds the input instead, while a frame does.
+    /// Holds the input instead, while a section does.
     joined: BytesMut,
     /// Where the current line starts, and how far it has been searched for its end.
     line: usize,
@@ -50,7 +50,7 @@ pub struct Framer {
     comments: Vec<u8>,
 }
 
-impl Framer {
+impl Splitter {
     pub fn new(line_events: bool) -> Self {
         Self { line_events, ..Self::default() }
     }
@@ -65,7 +65,7 @@ impl Framer {
         }
     }
 
-    /// How many bytes belong to no finished frame.
+    /// How many bytes belong to no finished section.
     pub fn buffered(&self) -> usize {
         self.input().len()
     }
@@ -74,7 +74,7 @@ impl Framer {
         if self.chunk.is_empty() { &self.joined } else { &self.chunk }
     }
 
-    pub fn next_frame(&mut self) -> Option<Frame> {
+    pub fn next_section(&mut self) -> Option<Section> {
         loop {
             if self.after_cr && self.line < self.buffered() {
                 self.after_cr = false;
@@ -100,14 +100,14 @@ impl Framer {
             };
             let next = end + if input[end..].starts_with(b"\r\n") { 2 } else { 1 };
             self.after_cr = input[next - 1] == b'\r' && next == input.len();
-            if let frame @ Some(_) = self.take_line(end, next) {
-                return frame;
+            if let section @ Some(_) = self.take_line(end, next) {
+                return section;
             }
         }
     }
 
-    /// Notes a line, and gives the frame that it ends, if any.
-    fn take_line(&mut self, end: usize, next: usize) -> Option<Frame> {
+    /// Notes a line, and gives the section that it ends, if any.
+    fn take_line(&mut self, end: usize, next: usize) -> Option<Section> {
         let start = self.line;
         (self.line, self.searched) = (next, next);
         let input = if self.chunk.is_empty() { &self.joined[..] } else { &self.chunk[..] };
@@ -119,7 +119,7 @@ impl Framer {
             }
             let value = if self.chunk.is_empty() { Bytes::copy_from_slice(value) } else { self.chunk.slice_ref(value) };
             return match Document::parse(value, MAX_REPLY_VALUES) {
-                Ok(document) => Some(Frame { document: Some(document), ..self.cut() }),
+                Ok(document) => Some(Section { document: Some(document), ..self.cut() }),
                 Err(Malformed::TooMany(_)) => Some(self.cut()),
                 Err(_) => None,
             };
@@ -132,7 +132,7 @@ impl Framer {
         line.is_empty().then(|| self.cut())
     }
 
-    fn cut(&mut self) -> Frame {
+    fn cut(&mut self) -> Section {
         let length = std::mem::take(&mut self.line);
         self.searched = 0;
         let raw = if self.chunk.is_empty() { self.joined.copy_to_bytes(length) } else { self.chunk.split_to(length) };
@@ -142,19 +142,43 @@ impl Framer {
             lines => Some(lines.iter().map(|line| &raw[line.clone()]).collect::<Vec<_>>().join(&b'\n').into()),
         };
         self.data.clear();
-        Frame { raw, data, document: None, comments: std::mem::take(&mut self.comments) }
+        Section { raw, data, document: None, comments: std::mem::take(&mut self.comments) }
     }
 
-    /// The bytes that belong to no frame given out so far.
+    /// The bytes that belong to no section given out so far.
     pub fn into_rest(self) -> Bytes {
         if self.chunk.is_empty() { self.joined.freeze() } else { self.chunk }
     }
 
-    /// Whatever is left, as a last frame: some agents end without the blank line.
-    pub fn finish(&mut self) -> Option<Frame> {
+    /// Whatever is left, as a last section: some agents end without the blank line.
+    pub fn finish(&mut self) -> Option<Section> {
         let end = self.buffered();
         (end > 0).then(|| self.take_line(end, end).unwrap_or_else(|| self.cut()))
     }
+}
+
+/// `section` with changes made to its data. `find` is given that, and says what to put at which places in it.
+pub fn splice_data(section: &Bytes, find: impl FnOnce(Bytes) -> Splices) -> Option<Bytes> {
+    let lines = section.split(|byte| matches!(byte, b'\n' | b'\r'));
+    let data_lines: Vec<_> = lines.filter_map(data_of).collect();
+    let data = match data_lines[..] {
+        [only] => section.slice_ref(only),
+        _ => data_lines.join(&b'\n').into(),
+    };
+    let mut splices = find(data);
+    // What is replaced is a JSON string, which cannot span two lines.
+    for (place, _) in &mut splices {
+        let mut line_start = 0;
+        for line in &data_lines {
+            if place.start <= line_start + line.len() {
+                let in_section = line.as_ptr().addr() - section.as_ptr().addr() + place.start - line_start;
+                *place = in_section..in_section + place.len();
+                break;
+            }
+            line_start += line.len() + "\n".len();
+        }
+    }
+    splice(section, &splices)
 }
 
 fn data_of(line: &[u8]) -> Option<&[u8]> {
@@ -167,7 +191,7 @@ pub fn is_event(data: &[u8]) -> bool {
     !matches!(data.trim_ascii(), b"" | b"[DONE]")
 }
 
-/// The data of the last whole `data:` line in a piece of a stream, without framing the rest.
+/// The data of the last whole `data:` line in a piece of a stream, without splitting the rest.
 pub fn last_data(piece: &Bytes) -> Option<Bytes> {
     let whole_lines = &piece[..memchr::memrchr2(b'\n', b'\r', piece)?];
     let mut end = whole_lines.len();

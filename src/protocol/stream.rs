@@ -16,7 +16,6 @@ use super::{
 pub struct EventReader {
     wire: Wire,
     ids: Ids,
-    has_task: bool,
     intugle: Option<Box<intugle::EventReader>>,
 }
 
@@ -26,12 +25,7 @@ impl EventReader {
         let mut own = Ids::default();
         own.fill_from(ids);
         let intugle = (wire.dialect == Dialect::Intugle).then(|| Box::new(intugle::EventReader::new(own.clone())));
-        Self { wire, ids: own, has_task: false, intugle }
-    }
-
-    /// Whether any event so far was about a task.
-    pub fn has_task(&self) -> bool {
-        self.has_task
+        Self { wire, ids: own, intugle }
     }
 
     /// An error is the agent's own, or says why its event cannot be read.
@@ -48,7 +42,6 @@ impl EventReader {
             return Err(Error::invalid_reply("it is not an event"));
         };
         if let Some(ids) = event.task_ids_mut() {
-            self.has_task = true;
             // An agent may answer a follow-up with a new task, so what it says counts for more than the request.
             for (known, own) in [(&mut self.ids.task, &mut ids.task), (&mut self.ids.context, &mut ids.context)] {
                 match own {
@@ -103,8 +96,11 @@ impl EventWriter {
 
     /// Writes an event in place of one in a stream that otherwise passes untouched.
     pub fn replacement(&mut self, event: Event, out: &mut Vec<u8>) -> Result<(), Error> {
-        if let Rules::V03(rules) = &mut self.rules {
-            *rules = v03::StreamRules::default();
+        // The rules have not seen the stream's other events, and must not take this one for its first.
+        match &mut self.rules {
+            Rules::V1 => {}
+            Rules::V03(rules) => *rules = v03::StreamRules::default(),
+            Rules::Intugle(writer) => writer.skip_opening(event.ids().0),
         }
         self.event(event, out)
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use super::{Hook, Relay, queue::count};
+use super::{Hook, Webhooks, queue::count};
 use crate::{
     net::{self, BoxError, Pool, Protocol},
     protocol::{Dialect, Error, Reason, model::PushConfig},
@@ -34,7 +34,7 @@ pub(super) fn headers(config: &PushConfig, dialect: Dialect) -> Result<HeaderMap
         .collect()
 }
 
-impl Relay {
+impl Webhooks {
     /// Sees to it that some gateway is delivering a hook's queue.
     pub(super) async fn wake(&self, hook: Digest) -> Result<(), Error> {
         if let Some((lease, this)) = self.leases.acquire(hook, Vec::new()).await?.zip(self.this.upgrade()) {

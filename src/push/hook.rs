@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Relay;
+use super::Webhooks;
 use crate::{
     protocol::{
         Dialect, Error,
@@ -52,6 +52,11 @@ impl Hook {
     pub(super) fn id(&self) -> Id {
         self.config().id.unwrap_or_default()
     }
+
+    /// Its row in its task's list.
+    fn field(&self) -> Digest {
+        digest(&[self.id().as_bytes()])
+    }
 }
 
 fn key_of(secret: &str) -> Key {
@@ -62,7 +67,7 @@ fn list_of(agent: &str, caller: &Digest, task: &str) -> Key {
     Key::new(Table::TaskWebhooks, &[agent.as_bytes(), caller, task.as_bytes()])
 }
 
-impl Relay {
+impl Webhooks {
     pub async fn find(&self, secret: &str) -> Result<Option<Hook>, Error> {
         self.load(key_of(secret)).await
     }
@@ -84,9 +89,13 @@ impl Relay {
         Ok(self.store.write(vec![Change::put(hook.key(), HOOK, encode(hook), self.retention.lifetime())]).await?)
     }
 
+    pub(super) async fn is_attached(&self, hook: &Hook, task: &str) -> Result<bool, Error> {
+        Ok(self.store.get(list_of(&hook.agent, &hook.caller, task), &hook.field()).await?.is_some())
+    }
+
     /// Lists a hook under its task, in place of one with the same id.
-    pub async fn attach(&self, hook: &Hook, task: &str, replaced: Option<&Hook>) -> Result<(), Error> {
-        let (list, field) = (list_of(&hook.agent, &hook.caller, task), digest(&[hook.id().as_bytes()]));
+    pub(super) async fn attach(&self, hook: &Hook, task: &str, replaced: Option<&Hook>) -> Result<(), Error> {
+        let (list, field) = (list_of(&hook.agent, &hook.caller, task), hook.field());
         let mut changes = vec![Change::put(list, &field, encode(hook), self.retention.lifetime())];
         changes.extend(replaced.filter(|old| old.secret != hook.secret).map(|old| Change::remove(old.key(), HOOK)));
         Ok(self.store.write(changes).await?)
@@ -95,9 +104,7 @@ impl Relay {
     /// What is still queued for it is not delivered, and expires.
     pub(super) async fn close(&self, hook: &Hook, task: Option<&str>) -> Result<(), Error> {
         let mut changes = vec![Change::remove(hook.key(), HOOK)];
-        changes.extend(
-            task.map(|task| Change::remove(list_of(&hook.agent, &hook.caller, task), &digest(&[hook.id().as_bytes()]))),
-        );
+        changes.extend(task.map(|task| Change::remove(list_of(&hook.agent, &hook.caller, task), &hook.field())));
         Ok(self.store.write(changes).await?)
     }
 }

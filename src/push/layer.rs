@@ -5,14 +5,15 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use futures_util::{StreamExt, future::BoxFuture};
+use async_trait::async_trait;
 
-use super::{Hook, Relay, delivery};
+use super::{Hook, Webhooks, delivery};
 use crate::{
-    agent::{Agent, Answer, Call, Item, Pending, ReplicaId, Witness},
+    agent::{Agent, Answer, Call, Frame, Observer, Observers, Pending, Sighting, Source},
     protocol::{
         Dialect, Error, Operation, Reason,
-        model::{Id, Ids, Outcome, PushConfig, Status, mint_id},
+        dialect::Notifications,
+        model::{Outcome, PushConfig, mint_id},
     },
 };
 
@@ -21,13 +22,14 @@ const MAX_HOOKS: usize = 10;
 pub struct PushLayer {
     pub name: Arc<str>,
     pub inner: Arc<dyn Agent>,
-    pub relay: Arc<Relay>,
+    pub webhooks: Arc<Webhooks>,
     /// Where agents reach the gateway, with no trailing slash.
     pub callback_url: Arc<str>,
 }
 
 impl Agent for PushLayer {
-    fn perform(self: Arc<Self>, call: Call) -> Pending {
+    fn perform(self: Arc<Self>, mut call: Call) -> Pending {
+        call.observers.add_last(self.clone());
         let operation = call.operation();
         if call.request().push.is_none()
             && !matches!(operation, Operation::GetPush | Operation::ListPush | Operation::DeletePush)
@@ -35,13 +37,13 @@ impl Agent for PushLayer {
             return self.inner.clone().perform(call);
         }
         Box::pin(async move {
-            if !call.profile.is_held && !call.profile.card.push {
+            if call.profile.notifications().is_none() {
                 return Err(
                     Error::new(Reason::PushNotSupported, "The agent does not support push notifications").unsent()
                 );
             }
             let hooks = match &call.ids().task {
-                Some(task) => self.relay.hooks_of(&self.name, call.caller(), task).await?,
+                Some(task) => self.webhooks.hooks_of(&self.name, call.caller(), task).await?,
                 None => Vec::new(),
             };
             let wanted = call.request().push_id.as_ref();
@@ -65,6 +67,26 @@ impl Agent for PushLayer {
             }
         })
     }
+
+    fn watch(self: Arc<Self>, observers: &mut Observers) {
+        observers.add_last(self.clone());
+        self.inner.clone().watch(observers);
+    }
+}
+
+/// No agent posts a held task's notifications, so they are made here. This observer is the last, so that a webhook
+/// gets what a client would, and only once the task is recorded as its caller's.
+#[async_trait]
+impl Observer for PushLayer {
+    async fn observe(&self, sighting: &mut Sighting<'_>) -> Result<(), Error> {
+        if let Source::HeldTask { in_new_state } = sighting.source
+            && let Err(cause) = self.webhooks.notify(&self.name, sighting, in_new_state).await
+            && in_new_state.is_some()
+        {
+            tracing::warn!(event = "notification_not_stored", agent = %self.name, %cause);
+        }
+        Ok(())
+    }
 }
 
 /// A configuration reads back as the client gave it.
@@ -87,27 +109,25 @@ impl PushLayer {
             ));
         }
         delivery::headers(&config, Dialect::V1)?;
-        self.relay.destinations.load_full().admit(&config.url).await?;
+        self.webhooks.destinations.load_full().admit(&config.url).await?;
         let dialect = call.client_dialect().filter(|dialect| *dialect == Dialect::V1).unwrap_or(Dialect::V03);
         let mut hook = Hook::new(self.name.clone(), *call.caller(), dialect, &config);
         // With the same secret it has the same queue, so nothing that is waiting is lost.
         let succeeded = replaced.clone().filter(|old| old.dialect == dialect);
         succeeded.iter().for_each(|old| hook.secret.clone_from(&old.secret));
-        self.relay.open(&hook).await?;
+        self.webhooks.open(&hook).await?;
 
         let url = format!("{}/hooks/{}", self.callback_url, hook.secret).into();
-        let stand_in =
-            (!call.profile.is_held).then(|| Box::new(PushConfig { id: Some(id), url, ..PushConfig::default() }));
-        call.edit().push = stand_in;
+        call.edit().push = Some(Box::new(PushConfig { id: Some(id), url, ..PushConfig::default() }));
         let attachment =
-            Arc::new(Attachment { relay: self.relay.clone(), hook, replaced, is_done: AtomicBool::new(false) });
+            Arc::new(Attachment { webhooks: self.webhooks.clone(), hook, replaced, is_done: AtomicBool::new(false) });
         let answer = self.tell_agent(call, &attachment).await;
         if answer.as_ref().is_err_and(|error| error.unsent || error.agent.is_some())
             && !attachment.is_done.load(Relaxed)
         {
             match succeeded {
-                Some(old) => self.relay.open(&old).await?,
-                None => self.relay.close(&attachment.hook, None).await?,
+                Some(old) => self.webhooks.open(&old).await?,
+                None => self.webhooks.close(&attachment.hook, None).await?,
             }
         }
         answer
@@ -115,52 +135,32 @@ impl PushLayer {
 
     async fn tell_agent(&self, mut call: Call, attachment: &Arc<Attachment>) -> Result<Answer, Error> {
         let hook = &attachment.hook;
-        // A 0.3 client is sent the whole task, and a 1.0 agent will tell only of what changes in it from now on.
+        // A 0.3 client is sent the whole task, and this agent will tell only of what changes in it from now on.
         if hook.dialect == Dialect::V03
-            && call.profile.wire.dialect == Dialect::V1
-            && !call.profile.is_held
+            && call.profile.notifications() == Some(Notifications::Events)
             && call.ids().task.is_some()
         {
             let task =
                 self.inner.clone().perform(call.related(Operation::Get, call.ids().task.clone())).await?.into_task()?;
-            self.relay.seed(hook.key(), task).await?;
+            self.webhooks.seed(hook.key(), task).await?;
         }
         if call.operation() == Operation::CreatePush {
             let (config, task) = (shown(hook, &call), call.ids().task.clone().unwrap_or_default());
-            if !call.profile.is_held {
-                call.client = None;
-                self.inner.clone().perform(call).await?;
-            }
-            self.relay.attach(hook, &task, attachment.replaced.as_ref()).await?;
+            call.client = None;
+            self.inner.clone().perform(call).await?;
+            self.webhooks.attach(hook, &task, attachment.replaced.as_ref()).await?;
             return Ok(Answer::of(Outcome::Push(config)));
         }
-        // A follow-up's first events must already find the hook.
-        attachment.attach(call.ids().task.as_ref().filter(|_| call.profile.is_held)).await;
-        call.witnesses.push(attachment.clone());
-        let answer = self.inner.clone().perform(call).await?;
-        attachment.attach(answer.event().and_then(|event| event.ids().0)).await;
-        let attachment = attachment.clone();
-        Ok(answer.map_feed(|feed| {
-            feed.then(move |batch| {
-                let attachment = attachment.clone();
-                async move {
-                    attachment
-                        .attach(batch.iter().flatten().filter_map(Item::event).find_map(|event| event.ids().0))
-                        .await;
-                    batch
-                }
-            })
-        }))
+        call.observers.add(attachment.clone());
+        self.inner.clone().perform(call).await
     }
 
     async fn delete(&self, mut call: Call, hook: Option<&Hook>) -> Result<Answer, Error> {
         if let Some(hook) = hook {
-            self.relay.close(hook, call.ids().task.as_deref()).await?;
+            self.webhooks.close(hook, call.ids().task.as_deref()).await?;
             // Nothing more reaches the client either way, so an agent that keeps calling only gets a 404.
-            if !call.profile.is_held {
-                call.client = None;
-                let _ = self.inner.clone().perform(call).await;
-            }
+            call.client = None;
+            let _ = self.inner.clone().perform(call).await;
         }
         Ok(Answer::of(Outcome::Empty))
     }
@@ -168,26 +168,22 @@ impl PushLayer {
 
 /// Lists a send's hook under its task, once that has an id.
 struct Attachment {
-    relay: Arc<Relay>,
+    webhooks: Arc<Webhooks>,
     hook: Hook,
     replaced: Option<Hook>,
     is_done: AtomicBool,
 }
 
-impl Attachment {
-    async fn attach(&self, task: Option<&Id>) {
-        let Some(task) = task.filter(|_| !self.is_done.load(Relaxed)) else { return };
-        match self.relay.attach(&self.hook, task, self.replaced.as_ref()).await {
+#[async_trait]
+impl Observer for Attachment {
+    async fn observe(&self, sighting: &mut Sighting<'_>) -> Result<(), Error> {
+        let named = sighting.frames.iter().filter_map(Frame::event).find_map(|event| event.ids().0);
+        let Some(task) = named.filter(|_| !self.is_done.load(Relaxed)) else { return Ok(()) };
+        // The agent's result is delivered all the same, and the next frames bring another attempt.
+        match self.webhooks.attach(&self.hook, task, self.replaced.as_ref()).await {
             Ok(()) => self.is_done.store(true, Relaxed),
-            Err(cause) => {
-                tracing::warn!(event = "webhook_not_stored", agent = %self.hook.agent, %cause)
-            }
+            Err(cause) => tracing::warn!(event = "webhook_not_stored", agent = %self.hook.agent, %cause),
         }
-    }
-}
-
-impl Witness for Attachment {
-    fn saw<'a>(&'a self, ids: &'a Ids, _: &'a Status, _: Option<ReplicaId>) -> BoxFuture<'a, ()> {
-        Box::pin(self.attach(ids.task.as_ref()))
+        Ok(())
     }
 }

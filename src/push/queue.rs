@@ -5,11 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Relay, body};
+use super::Webhooks;
 use crate::{
     protocol::{
         Dialect, Error, Reason, binding,
+        dialect::{v1, v03},
         fold::{self, Fold},
+        json::Out,
         model::{Event, Task},
         read::Reader,
     },
@@ -44,6 +46,14 @@ pub(super) fn count(outcome: &str, notifications: u64) {
     METRICS.webhooks.with_label_values(&[outcome]).inc_by(notifications);
 }
 
+/// A notification as a client of this dialect is sent it.
+pub(super) fn body(dialect: Dialect, event: &Event) -> Vec<u8> {
+    let mut body = Vec::new();
+    let write = if dialect == Dialect::V1 { v1::event } else { v03::event };
+    write(event, &mut Out(&mut body));
+    body
+}
+
 fn read_span(row: Option<&Bytes>) -> Result<Span, Error> {
     Ok(row.map(|row| decode(row)).transpose()?.unwrap_or_default())
 }
@@ -52,7 +62,7 @@ fn contended() -> Error {
     Error::new(Reason::Overloaded, "Too many notifications for this task at once").retry_in(Duration::from_secs(1))
 }
 
-impl Relay {
+impl Webhooks {
     fn lifetime(&self) -> Option<Duration> {
         self.retention.lifetime().map(|lifetime| lifetime + DELIVERY_TIME)
     }

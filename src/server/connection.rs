@@ -29,14 +29,14 @@ use super::{
     watched_socket::WatchedSocket,
 };
 use crate::{
-    net::{self, BatchedSocket, Charge, ReadAhead},
+    net::{self, Charge, DeferredSocket, ReadAhead},
     telemetry::metrics::METRICS,
 };
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const LINGER_TIME: Duration = Duration::from_secs(2);
 
-type Socket = Either<BatchedSocket, Box<tokio_rustls::server::TlsStream<ReadAhead>>>;
+type Socket = Either<DeferredSocket, Box<tokio_rustls::server::TlsStream<ReadAhead>>>;
 
 pub struct Connection<H> {
     pub handler: Arc<H>,
@@ -138,9 +138,9 @@ async fn handshake(tls: Option<Arc<rustls::ServerConfig>>, socket: TcpStream) ->
     let Some(tls) = tls else {
         let mut start = [0; 3];
         socket.peek(&mut start).await?;
-        return Ok((Either::Left(BatchedSocket::new(socket)), &start == b"PRI"));
+        return Ok((Either::Left(DeferredSocket::new(socket)), &start == b"PRI"));
     };
-    let socket = tokio_rustls::TlsAcceptor::from(tls).accept(ReadAhead::new(BatchedSocket::new(socket))).await?;
+    let socket = tokio_rustls::TlsAcceptor::from(tls).accept(ReadAhead::new(DeferredSocket::new(socket))).await?;
     let is_http2 = socket.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Either::Right(Box::new(socket)), is_http2))
 }

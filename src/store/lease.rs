@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Digest, Guard, Key, Store, StoreError, Table, decode, encode, now};
+use super::{Change, Digest, Guard, Key, Store, StoreError, Table, decode, encode, now, retry};
 
 const TERM: Duration = Duration::from_secs(6);
 const RENEWAL_GAP: Duration = Duration::from_secs(2);
@@ -44,19 +44,19 @@ impl Leases {
     }
 
     /// An embedded store has one process, so there a lease needs no renewing and ends with its holder.
-    fn is_live(&self, row: &[u8]) -> bool {
+    fn is_current(&self, row: &[u8]) -> bool {
         decode::<Row>(row)
             .is_ok_and(|row| if self.store.is_shared() { now() < row.until } else { row.instance == *INSTANCE })
     }
 
     pub async fn is_held(&self, work: &Digest) -> Result<bool, StoreError> {
-        Ok(self.store.get(self.key, work).await?.is_some_and(|row| self.is_live(&row)))
+        Ok(self.store.get(self.key, work).await?.is_some_and(|row| self.is_current(&row)))
     }
 
     /// `None` if someone has it.
     pub async fn acquire(&self, work: Digest, about: Vec<u8>) -> Result<Option<Lease>, StoreError> {
         let old = self.store.get(self.key, &work).await?;
-        if old.as_ref().is_some_and(|row| self.is_live(row)) {
+        if old.as_ref().is_some_and(|row| self.is_current(row)) {
             return Ok(None);
         }
         let lease = Lease { leases: self.clone(), work, about, is_released: false.into() };
@@ -72,7 +72,7 @@ impl Leases {
 
     /// The work whose holder is gone, with what each piece is about.
     pub async fn lapsed(&self) -> Result<Vec<(Digest, Vec<u8>)>, StoreError> {
-        let rows = self.store.rows(self.key).await?.into_iter().filter(|(_, row)| !self.is_live(row));
+        let rows = self.store.rows(self.key).await?.into_iter().filter(|(_, row)| !self.is_current(row));
         Ok(rows.filter_map(|(work, row)| Some((work[..].try_into().ok()?, decode::<Row>(&row).ok()?.about))).collect())
     }
 }
@@ -121,11 +121,7 @@ impl Lease {
             let _ = self.change(Change::remove(key, &work)).await;
         } else if store.write(vec![Change::remove(key, &work)]).await.is_err() {
             // Here it would not lapse, and the work could never be started again.
-            tokio::spawn(async move {
-                while store.write(vec![Change::remove(key, &work)]).await.is_err() {
-                    tokio::time::sleep(RENEWAL_GAP).await;
-                }
-            });
+            tokio::spawn(async move { retry(Duration::MAX, || store.write(vec![Change::remove(key, &work)])).await });
         }
     }
 }

@@ -10,6 +10,7 @@ mod key;
 mod lease;
 mod record;
 mod redis;
+mod retry;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -20,6 +21,7 @@ pub use error::StoreError;
 pub use key::{Digest, Field, Key, Table, digest};
 pub use lease::{Lease, Leases};
 pub use record::{Retention, decode, encode, now};
+pub use retry::retry;
 
 /// Where the store is.
 #[derive(Clone, PartialEq)]

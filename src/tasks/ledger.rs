@@ -18,9 +18,9 @@ type Tag = [u8; 8];
 
 /// Each agent's origins. Agents that share one may share its conversations, so they share its contexts too.
 #[derive(Default)]
-pub struct Neighbourhood(HashMap<Tag, Vec<String>>);
+pub struct SharedOrigins(HashMap<Tag, Vec<String>>);
 
-impl Neighbourhood {
+impl SharedOrigins {
     pub fn add(&mut self, agent: &str, origins: Vec<String>) {
         self.0.insert(short(&[agent.as_bytes()]), origins);
     }
@@ -89,7 +89,7 @@ pub struct Ledger {
     pub retention: Retention,
     agent: Arc<str>,
     tag: Tag,
-    neighbourhood: Arc<Neighbourhood>,
+    shared_origins: Arc<SharedOrigins>,
 }
 
 impl Ledger {
@@ -97,9 +97,9 @@ impl Ledger {
         store: Arc<dyn Store>,
         retention: Retention,
         agent: Arc<str>,
-        neighbourhood: Arc<Neighbourhood>,
+        shared_origins: Arc<SharedOrigins>,
     ) -> Arc<Self> {
-        Arc::new(Self { store, retention, tag: short(&[agent.as_bytes()]), agent, neighbourhood })
+        Arc::new(Self { store, retention, tag: short(&[agent.as_bytes()]), agent, shared_origins })
     }
 
     fn claims_on(&self, task: &str) -> Key {
@@ -145,13 +145,13 @@ impl Ledger {
         changes.push(Change::put(self.tasks_of(caller), &claims.digest, encode(record), lifetime));
     }
 
-    /// Records a task that nobody has a claim on, without knowing its replica, and says whether it did.
+    /// Records a task that nobody has a claim on, without knowing its replica.
     pub async fn record_if_unclaimed(
         &self,
         caller: &Digest,
         task: &Id,
         context: Option<&Id>,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<(), StoreError> {
         let (id, context, now) = (task.clone(), context.cloned(), now());
         let record = TaskRecord {
             id,
@@ -170,10 +170,10 @@ impl Ledger {
             let (key, field) = (change.key, change.field.clone());
             let guard = if key.table == Table::TaskClaims { Guard::Empty } else { Guard::Row(&field, None) };
             if !self.store.write_if(key, guard, vec![change]).await? {
-                return Ok(false);
+                break;
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Takes a task that its agent has forgotten off the caller's list. The claim stays until it expires.
@@ -198,7 +198,7 @@ impl Ledger {
         let mut standing = Standing::Unclaimed;
         for (claimant, record) in self.store.rows(Self::context_key(namespace, name)).await? {
             let Some((who, tag)) = claimant.split_at_checked(size_of::<Digest>()) else { continue };
-            if !self.neighbourhood.may_share(&self.tag, tag) {
+            if !self.shared_origins.may_share(&self.tag, tag) {
                 continue;
             } else if who != caller {
                 return Ok(Standing::Foreign);

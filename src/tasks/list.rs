@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{StreamExt, stream};
 
-use super::{Owned, ledger::TaskRecord};
+use super::ledger::{Ledger, TaskRecord};
 use crate::{
     agent::{Agent, Answer, Call, Placement},
     protocol::{
@@ -57,8 +57,18 @@ struct Scan {
     total: u64,
 }
 
-impl Owned {
-    pub(super) async fn list(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
+/// `agent` has all its layers, so each task that is fetched from it is checked and recorded.
+pub async fn page(ledger: Arc<Ledger>, agent: Arc<dyn Agent>, call: Call) -> Result<Answer, Error> {
+    Lister { ledger, agent }.list(call).await
+}
+
+struct Lister {
+    ledger: Arc<Ledger>,
+    agent: Arc<dyn Agent>,
+}
+
+impl Lister {
+    async fn list(&self, call: Call) -> Result<Answer, Error> {
         let query = call.request().list.as_deref().cloned().unwrap_or_default();
         let page_size = query.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         let read_token = |token: &str| {
@@ -137,12 +147,12 @@ impl Owned {
         }
     }
 
-    /// Gets a task through this layer, which checks and records it. `None` if it is gone.
-    async fn fetch(self: &Arc<Self>, call: &Call, record: &TaskRecord, for_state: bool) -> Result<Option<Task>, Error> {
+    /// `None` if the task is gone.
+    async fn fetch(&self, call: &Call, record: &TaskRecord, for_state: bool) -> Result<Option<Task>, Error> {
         let mut get = call.related(Operation::Get, Some(record.id.clone()));
         get.placement = Placement::Any;
         get.edit().history_length = if for_state { Some(0) } else { call.request().history_length };
-        match self.clone().perform(get).await.and_then(Answer::into_task) {
+        match self.agent.clone().perform(get).await.and_then(Answer::into_task) {
             Err(error) if error.reason == Reason::TaskNotFound => {
                 self.ledger.unlist(call.caller(), &record.id).await?;
                 Ok(None)
@@ -153,7 +163,7 @@ impl Owned {
 
     /// A task as the page shows it. One whose agent does not answer is shown as it was last seen, and says so.
     async fn listed(
-        self: &Arc<Self>,
+        &self,
         call: &Call,
         query: &ListQuery,
         record: TaskRecord,

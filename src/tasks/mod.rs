@@ -1,13 +1,12 @@
 //! Tasks: who owns one, where it lives, and the operations that its agent lacks.
 
+mod emulation;
 pub mod held;
 mod ledger;
 mod list;
 mod owned;
-mod poll;
 mod recorder;
-mod supplied;
 
-pub use ledger::{Ledger, Neighbourhood};
+pub use emulation::Emulation;
+pub use ledger::{Ledger, SharedOrigins};
 pub use owned::{Owned, Rules};
-pub use supplied::Supplied;

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use futures_util::{FutureExt, StreamExt, future};
-
 use super::{
     Ledger,
     ledger::{ContextRecord, Namespace, Standing, TaskRecord},
+    list,
     recorder::{Known, Recorder},
 };
 use crate::{
-    agent::{Agent, Answer, Call, Item, Pending, Placement},
+    agent::{Agent, Call, Observers, Pending, Placement},
     protocol::{
         Error, Operation, Reason,
-        json::Json,
-        model::{Id, detach, mint_id},
+        dialect::cache,
+        model::{detach, mint_id},
     },
     store::Digest,
     telemetry::metrics::AgentMetrics,
@@ -27,8 +26,6 @@ pub struct Rules {
     pub checks: bool,
     /// A client may name a context that nobody has yet.
     pub client_contexts: bool,
-    /// A follow-up must name its context.
-    pub needs_context: bool,
     pub has_sessions: bool,
 }
 
@@ -44,39 +41,19 @@ pub struct Owned {
 impl Agent for Owned {
     fn perform(self: Arc<Self>, mut call: Call) -> Pending {
         if call.operation() == Operation::List {
-            return Box::pin(self.list(call));
+            return Box::pin(list::page(self.ledger.clone(), self, call));
         }
         Box::pin(async move {
             let known = self.admit(&mut call).await.map_err(Error::unsent)?;
-            let recorder = Recorder::new(self.ledger.clone(), self.metrics.clone(), *call.caller(), known);
-            // A held task tells its witnesses of every change itself, whether or not a client is listening.
-            let is_witnessed = call.profile.is_held && call.operation().sends_message();
-            call.witnesses.push(recorder.clone());
-            let answer = self.inner.clone().perform(call).await?;
-            let replica = answer.replica;
-            if is_witnessed {
-                return Ok(answer);
-            }
-            recorder.save(recorder.observe(answer.event().into_iter(), replica)).await;
-            Ok(record_stream(answer, recorder))
+            call.observers.add(Recorder::new(self.ledger.clone(), self.metrics.clone(), Some(known)));
+            self.inner.clone().perform(call).await
         })
     }
-}
 
-/// Holds each batch back until its ids are in the store.
-fn record_stream(answer: Answer, recorder: Arc<Recorder>) -> Answer {
-    let replica = answer.replica;
-    answer.map_feed(|feed| {
-        feed.then(move |batch| {
-            let changes = recorder.observe(batch.iter().flatten().filter_map(Item::event), replica);
-            if changes.is_empty() {
-                return future::ready(batch).left_future();
-            }
-            // Boxed, so that an idle stream keeps no room for it.
-            let recorder = recorder.clone();
-            Box::pin(async move { recorder.save(changes).map(|()| batch).await }).right_future()
-        })
-    })
+    fn watch(self: Arc<Self>, observers: &mut Observers) {
+        observers.add(Recorder::new(self.ledger.clone(), self.metrics.clone(), None));
+        self.inner.clone().watch(observers);
+    }
 }
 
 impl Owned {
@@ -88,16 +65,15 @@ impl Owned {
         }
         let references = call.request().message.iter().any(|message| !message.reference_task_ids.is_empty());
         let names_any =
-            *call.ids() != Default::default() || references || call.origin.headers.contains_key(CACHE_HEADER);
+            *call.ids() != Default::default() || references || call.origin.headers.contains_key(cache::HEADER);
         let mut known = if names_any { Box::pin(self.check(call)).await? } else { Known::default() };
         known.is_new_turn = sends;
-        if sends && call.ids().context.is_none() {
-            let of_task = known.task.as_ref().and_then(|task| task.context.clone());
-            if call.profile.is_held {
-                call.edit().ids.context = Some(of_task.unwrap_or_else(mint_id));
-            } else if self.rules.needs_context && of_task.is_some() {
-                call.edit().ids.context = of_task;
-            }
+        if sends
+            && call.ids().context.is_none()
+            && call.profile.dialect.agents.need_context
+            && let Some(context) = known.task.as_ref().and_then(|task| task.context.clone())
+        {
+            call.edit().ids.context = Some(context);
         }
         let context = known.context.as_ref().map(|(_, context)| context);
         call.placement = match (known.task.as_ref().and_then(|task| task.replica), context) {
@@ -132,31 +108,27 @@ impl Owned {
                     known.context = Some((own, record));
                 }
             }
-            (Some(_), Some(_)) if call.profile.is_held => {
-                return Err(Error::new(Reason::InvalidParams, "Invalid params: contextId is not the task's own"));
-            }
             (Some(named), _) => {
                 known.context = self.context(&caller, &named, claims).await?.map(|record| (named, record))
             }
             (None, _) => {}
         }
-        // AGENTIC STAR's clients answer a question with only the context, which elsewhere would start a new task.
-        let is_abbreviated = call.client.as_ref().is_some_and(|client| client.marks.abbreviated);
+        // Some clients answer a question with only the context, which most agents would take for a new task.
         if let Some(waiting) = known.context.as_ref().and_then(|(_, context)| context.waiting.as_ref())
             && sends
-            && is_abbreviated
+            && call.continues_by_context()
             && known.task.is_none()
-            && !self.rules.needs_context
+            && !call.profile.dialect.agents.need_context
             && let Some(task) = self.ledger.owned(&caller, waiting).await?.filter(|task| task.state.is_interrupted())
         {
             call.edit().ids.task = Some(task.id.clone());
             known.task = Some(task);
         }
-        for cache_id in cache_ids(call)?.iter().filter(|_| self.rules.checks) {
+        for cache_id in cache::named_in(&call.origin.headers)?.iter().filter(|_| self.rules.checks) {
             if let Standing::Foreign =
                 self.claim(&caller, Namespace::Cache, cache_id, claims.then_some(ContextRecord::default)).await?
             {
-                return Err(Error::new(Reason::ContextRefused, "The cache_id in x-cache-payload is not available"));
+                return Err(cache::refused());
             }
         }
         Ok(known)
@@ -204,24 +176,4 @@ impl Owned {
             (standing, _) => standing,
         })
     }
-}
-
-const CACHE_HEADER: http::HeaderName = http::HeaderName::from_static("x-cache-payload");
-
-/// Every value that an agent might take for the `cache_id`, under any spelling.
-fn cache_ids(call: &Call) -> Result<Vec<Id>, Error> {
-    const MAX_IDS: usize = 4;
-    let invalid =
-        || Error::new(Reason::InvalidParams, "x-cache-payload must be a JSON object whose cache_id is a string");
-    let mut ids = Vec::new();
-    for payload in call.origin.headers.get_all(CACHE_HEADER) {
-        let payload = Json::parse(payload.as_bytes().to_vec().into()).ok().filter(Json::is_object);
-        for member in payload.and_then(|payload| payload.open()).ok_or_else(invalid)?.root().children() {
-            let name = member.member().0.text().map(|name| name.replace(['_', '-'], "")).unwrap_or_default();
-            if name.eq_ignore_ascii_case("cacheid") && !member.is_null() {
-                ids.extend(Some(member.shared_text().ok_or_else(invalid)?).filter(|id| !id.is_empty()));
-            }
-        }
-    }
-    if ids.len() > MAX_IDS { Err(invalid()) } else { Ok(ids) }
 }

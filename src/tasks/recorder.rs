@@ -1,8 +1,8 @@
-//! Writes what one call shows of its task and context into the ledger.
+//! The ownership layer's observer. It writes what frames show of a task and its context into the ledger.
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
+use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{
@@ -10,18 +10,17 @@ use super::{
     ledger::{ContextRecord, Namespace, TaskRecord},
 };
 use crate::{
-    agent::{ReplicaId, Witness},
+    agent::{Frame, Observer, ReplicaId, Sighting, Source},
     protocol::{
         Error,
-        model::{Event, Id, Ids, State, Status, detach},
+        model::{Event, Id, State, Status, detach},
     },
-    store::{Change, Digest, now},
+    store::{Change, Digest, now, retry},
     telemetry::metrics::AgentMetrics,
 };
 
 /// For how long a record is tried again while the store is down.
-const RETRIES: u32 = 120;
-const RETRY_GAP: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What the ledger has, as far as this call knows.
 #[derive(Clone, Default)]
@@ -36,64 +35,91 @@ pub struct Known {
 pub struct Recorder {
     ledger: Arc<Ledger>,
     metrics: Arc<AgentMetrics>,
-    caller: Digest,
-    known: Mutex<Known>,
+    /// `None` until the first frames, where no call has looked the task up.
+    known: Mutex<Option<Known>>,
+}
+
+/// What some frames say of their task.
+struct Seen<'a> {
+    task: Option<&'a Id>,
+    context: Option<&'a Id>,
+    status: Option<&'a Status>,
+    replica: Option<ReplicaId>,
+}
+
+impl<'a> Seen<'a> {
+    /// The ids of the first event that names a task, and the last status of that task.
+    fn of(frames: &'a [Frame], replica: Option<ReplicaId>) -> Option<Self> {
+        let events = frames.iter().filter_map(Frame::event);
+        let (task, context) = events.clone().find(|event| event.ids().0.is_some()).or(events.clone().next())?.ids();
+        let status = events.rev().filter(|event| event.ids().0 == task).find_map(Event::task_status);
+        Some(Self { task, context, status, replica })
+    }
+}
+
+#[async_trait]
+impl Observer for Recorder {
+    async fn observe(&self, sighting: &mut Sighting<'_>) -> Result<(), Error> {
+        let caller = &sighting.observers.caller;
+        let Some(seen) = Seen::of(sighting.frames, sighting.replica) else { return Ok(()) };
+        if let Some(task) = seen.task.filter(|_| self.known.lock().is_none()) {
+            let task = self.ledger.recorded(caller, task).await?;
+            let session = task.as_ref().and_then(|task| task.session.clone());
+            *self.known.lock() = Some(Known { task, session, ..Known::default() });
+        }
+        match sighting.source {
+            Source::Answer | Source::HeldTask { .. } => self.save(caller, self.changes(caller, &seen)).await,
+            // It can come before the send's reply, and the client may act on the id in it. But it does not say which
+            // replica sent it and may be late, so it only makes a record where there is none.
+            Source::Notification => {
+                let is_recorded = self.known.lock().as_ref().is_some_and(|known| known.task.is_some());
+                if let Some(task) = seen.task.filter(|_| !is_recorded) {
+                    self.ledger.record_if_unclaimed(caller, task, seen.context).await?;
+                }
+            }
+            Source::Replay => {}
+        }
+        Ok(())
+    }
 }
 
 impl Recorder {
-    pub fn new(ledger: Arc<Ledger>, metrics: Arc<AgentMetrics>, caller: Digest, known: Known) -> Arc<Self> {
-        Arc::new(Self { ledger, metrics, caller, known: Mutex::new(known) })
-    }
-
-    /// What records the task and context of the first of `events` that names them, and the last state among them.
-    pub fn observe<'a>(
-        &self,
-        events: impl DoubleEndedIterator<Item = &'a Event> + Clone,
-        replica: Option<ReplicaId>,
-    ) -> Vec<Change> {
-        let with_task = events.clone().find(|event| event.ids().0.is_some());
-        let Some((task, context)) = with_task.or(events.clone().next()).map(Event::ids) else { return Vec::new() };
-        let status = events.rev().filter(|event| event.ids().0 == task).find_map(Event::task_status);
-        self.changes(task, context, status, replica)
+    pub fn new(ledger: Arc<Ledger>, metrics: Arc<AgentMetrics>, known: Option<Known>) -> Arc<Self> {
+        Arc::new(Self { ledger, metrics, known: Mutex::new(known) })
     }
 
     /// A result that the agent has produced is delivered even if it cannot be recorded yet.
-    pub async fn save(&self, changes: Vec<Change>) {
+    async fn save(&self, caller: &Digest, changes: Vec<Change>) {
         if changes.is_empty() {
             return;
         }
-        if let Err(cause) = self.ledger.store.write(changes).await {
-            let (ledger, caller, known) = (self.ledger.clone(), self.caller, self.known.lock().clone());
-            tracing::warn!(event = "task_not_recorded", agent = %self.metrics.agent, cause = %Error::from(cause));
-            tokio::spawn(async move {
-                for _ in 0..RETRIES {
-                    tokio::time::sleep(RETRY_GAP).await;
-                    let mut changes = Vec::new();
-                    known.task.iter().for_each(|task| ledger.record_task(&caller, task, &mut changes));
-                    let context = known.context.iter();
-                    changes.extend(
-                        context.map(|(id, record)| ledger.record_context(&caller, Namespace::Context, id, record)),
-                    );
-                    if ledger.store.write(changes).await.is_ok() {
-                        return;
-                    }
-                }
-            });
-        }
+        let Err(cause) = self.ledger.store.write(changes).await else { return };
+        tracing::warn!(event = "task_not_recorded", agent = %self.metrics.agent, cause = %Error::from(cause));
+        let known = self.known.lock().clone().unwrap_or_default();
+        let ledger = self.ledger.clone();
+        let caller = *caller;
+        tokio::spawn(async move {
+            let rewrite = || {
+                let mut changes = Vec::new();
+                known.task.iter().for_each(|task| ledger.record_task(&caller, task, &mut changes));
+                let context = known.context.iter();
+                changes
+                    .extend(context.map(|(id, record)| ledger.record_context(&caller, Namespace::Context, id, record)));
+                ledger.store.write(changes)
+            };
+            retry(PATIENCE, rewrite).await;
+        });
     }
 
-    fn changes(
-        &self,
-        task: Option<&Id>,
-        context: Option<&Id>,
-        status: Option<&Status>,
-        replica: Option<ReplicaId>,
-    ) -> Vec<Change> {
-        let known = &mut *self.known.lock();
+    /// The rows that the ledger lacks.
+    fn changes(&self, caller: &Digest, seen: &Seen) -> Vec<Change> {
+        let &Seen { task, context, status, replica } = seen;
+        let mut known = self.known.lock();
+        let Some(known) = &mut *known else { return Vec::new() };
         let mut changes = Vec::new();
-        if let Some(record) = task.and_then(|task| self.next_task_record(known, task, context, status, replica)) {
+        if let Some(record) = self.next_task_record(known, seen) {
             changes.reserve_exact(3);
-            self.ledger.record_task(&self.caller, &record, &mut changes);
+            self.ledger.record_task(caller, &record, &mut changes);
             known.task = Some(record);
         }
         let Some(context) = context else { return changes };
@@ -109,7 +135,7 @@ impl Recorder {
         let replica = replica.or(old.and_then(|old| old.replica));
         let record = ContextRecord { replica, is_placed: true, session: known.session.clone(), waiting };
         if old != Some(&record) {
-            changes.push(self.ledger.record_context(&self.caller, Namespace::Context, context, &record));
+            changes.push(self.ledger.record_context(caller, Namespace::Context, context, &record));
             let shared = known.task.as_ref().and_then(|task| task.context.clone()).filter(|id| id == context);
             known.context = Some((shared.unwrap_or_else(|| detach(context)), record));
         }
@@ -117,14 +143,9 @@ impl Recorder {
     }
 
     /// The task's record, if it has to be written.
-    fn next_task_record(
-        &self,
-        known: &Known,
-        task: &Id,
-        context: Option<&Id>,
-        status: Option<&Status>,
-        replica: Option<ReplicaId>,
-    ) -> Option<TaskRecord> {
+    fn next_task_record(&self, known: &Known, seen: &Seen) -> Option<TaskRecord> {
+        let &Seen { task, context, status, replica } = seen;
+        let task = task?;
         let old = known.task.as_ref().filter(|old| old.id == *task);
         let (old_state, now) = (old.map_or(State::Unknown, |old| old.state), now());
         let state = status.map_or(old_state, |status| status.state);
@@ -150,11 +171,5 @@ impl Recorder {
             since: old.map_or(now, |old| old.since),
             written: now,
         })
-    }
-}
-
-impl Witness for Recorder {
-    fn saw<'a>(&'a self, ids: &'a Ids, status: &'a Status, replica: Option<ReplicaId>) -> BoxFuture<'a, ()> {
-        Box::pin(self.save(self.changes(ids.task.as_ref(), ids.context.as_ref(), Some(status), replica)))
     }
 }

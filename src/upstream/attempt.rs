@@ -5,7 +5,7 @@ use std::{mem::take, sync::Arc, time::Duration};
 use http::{HeaderMap, Request, Response, StatusCode};
 use tower::retry::budget::Budget;
 
-use super::{Remote, Replica, unreachable};
+use super::{Remote, Replica};
 use crate::{
     agent::{Origin, Placement, ReplicaId},
     net::{self, Charge, SendError},
@@ -94,7 +94,7 @@ impl Remote {
             }
             return match sent {
                 Ok(response) => Ok((response, occupancy)),
-                Err(cause @ SendError::Connect(_)) => Err(unreachable(cause).unsent()),
+                Err(cause @ SendError::Connect(_)) => Err(Error::unreachable(cause).unsent()),
                 Err(cause) => Err(Error::broke_off(cause)),
             };
         }
@@ -103,8 +103,10 @@ impl Remote {
     fn occupy(&self, placement: Placement, failed: &[ReplicaId]) -> Result<Occupancy, Error> {
         let charge = self.capacity.calls.charge(1).map_err(|overflow| Error::from(overflow).unsent())?;
         let gone = || match placement {
-            Placement::Pinned(_) => unreachable("the replica that has this task or context is no longer configured"),
-            _ => unreachable("the agent's name has no address"),
+            Placement::Pinned(_) => {
+                Error::unreachable("the replica that has this task or context is no longer configured")
+            }
+            _ => Error::unreachable("the agent's name has no address"),
         };
         let replica = self.replicas.choose(placement, failed).ok_or_else(|| gone().unsent())?;
         replica.enter();

@@ -14,12 +14,12 @@ use http::StatusCode;
 use tokio::sync::{Notify, Semaphore, watch};
 use url::Url;
 
-use super::{Remote, Settings, credential::Credential, unreachable};
+use super::{Remote, Settings, credential::Credential};
 use crate::{
     agent::{Describe, Profile},
     config::{Resolve, Visibility},
     net::{self, BoxError, Endpoint, SendError, Trust},
-    protocol::{Binding, Dialect, Error, Wire, card::Card},
+    protocol::{Binding, Dialect, Error, Wire, card::Card, dialect::Description},
 };
 
 const WAIT: Duration = Duration::from_secs(5);
@@ -84,19 +84,23 @@ pub fn card_locations(base: &Url) -> Vec<Url> {
 /// The dialect that the configuration settles, if it does.
 fn stated_dialect(settings: &Settings) -> Option<Dialect> {
     let only_v1_has_binding = Binding::from(settings.agent.binding) != Binding::JsonRpc;
-    settings.agent.dialect.stated().or(only_v1_has_binding.then_some(Dialect::V1))
+    settings.agent.dialect.stated().map(|stated| stated.spelling).or(only_v1_has_binding.then_some(Dialect::V1))
 }
 
-fn profile(settings: &Settings, mut card: Card, needs_token: bool) -> Profile {
+fn profile(settings: &Settings, card: Card, needs_token: bool) -> Profile {
     let binding = settings.agent.binding.into();
     let offered = |dialect| card.interfaces.iter().any(|it| it.binding == Some(binding) && it.dialect == dialect);
     let only_v03_here = card.dialect == Dialect::V1 && offered(Dialect::V03) && !offered(Dialect::V1);
-    let dialect = stated_dialect(settings).unwrap_or(if only_v03_here { Dialect::V03 } else { card.dialect });
-    if settings.agent.is_agentic_star() {
-        (card.push, card.extended) = (false, false);
-    }
+    let spelling = stated_dialect(settings).unwrap_or(if only_v03_here { Dialect::V03 } else { card.dialect });
+    let dialect = settings.agent.dialect.stated().unwrap_or(spelling.description());
     let is_private = settings.agent.card.map_or(needs_token, |stated| stated == Visibility::Private);
-    Profile { card, wire: Wire { dialect, binding }, is_held: dialect == Dialect::Intugle, is_private }
+    Profile {
+        card,
+        wire: Wire { dialect: spelling, binding },
+        dialect,
+        is_held: !dialect.agents.keep_tasks,
+        is_private,
+    }
 }
 
 impl Describe for Remote {
@@ -113,7 +117,7 @@ impl Describe for Remote {
             }
             let cause = fetched.borrow().clone().and_then(Result::err).unwrap_or_else(|| "no answer yet".to_owned());
             self.profile().or_else(|| self.assume_minimal(false)).ok_or_else(|| {
-                let mut error = unreachable(cause).unsent();
+                let mut error = Error::unreachable(cause).unsent();
                 error.message = "The agent cannot be reached: its card, which names its dialect, is not known".into();
                 error
             })
@@ -128,6 +132,11 @@ impl Remote {
             self.replicas().iter().for_each(|replica| replica.report());
             tokio::spawn(keep_fresh(Arc::downgrade(self), self.discovery.wanted.clone()));
         }
+    }
+
+    /// As the configuration states it or the card shows it, once that is known.
+    pub fn dialect(&self) -> Option<&'static Description> {
+        self.settings.agent.dialect.stated().or_else(|| Some(self.profile()?.dialect))
     }
 
     /// How the last fetch of the card went, once there has been one.

@@ -1,4 +1,4 @@
-//! An agent's stream, as batches of events, of untouched bytes, or of both.
+//! An agent's stream, from the bytes on its socket to batches of frames.
 
 use std::{
     future::Future,
@@ -11,35 +11,37 @@ use bytes::Bytes;
 use futures_util::Stream;
 use tokio::time::{Instant, Sleep};
 
-use super::{Occupancy, Remote, reply::grpc_status};
+use super::{Occupancy, Remote, refusal};
 use crate::{
-    agent::{Batch, Call, Item},
+    agent::{Batch, Call, Frame},
     config::{DialectSetting, Streams},
     net::{self, Charge},
     protocol::{
         Binding, Dialect, Error, Operation, Reason,
         binding::grpc::Deframer,
         model::Event,
-        sse::{self, Frame, Framer},
+        progress::Progress,
+        sse::{self, Section, Splitter},
         stream::EventReader,
     },
     telemetry::trace::Span,
 };
 
+/// How much of the stream is read, and whether its frames keep the agent's bytes.
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    /// Every event is read, to be written again.
+    /// Every event is read, and will be written afresh.
     Translate,
-    /// Every event is read, and its own bytes go on.
-    Tap,
-    /// As `Tap`, until the task is known. Its id must be recorded before the client sees it.
-    TapUntilKnown,
-    /// Bytes go on as they come, and only the last event of each piece is read, for the task's state.
+    /// Every event is read, and keeps its bytes.
+    ReadAll,
+    /// As `ReadAll` until an event names the task, whose id must be recorded before the client sees it. Then `Skim`.
+    ReadUntilNamed,
+    /// Bytes go on as they come. Only the last event of each piece is read, for the task's state.
     Skim,
 }
 
 enum Framing {
-    Sse(Framer),
+    Sse(Splitter),
     Grpc(Deframer),
 }
 
@@ -67,7 +69,7 @@ impl AgentFeed {
     pub fn new(
         remote: &Remote,
         call: &Call,
-        verbatim: bool,
+        keeps_bytes: bool,
         body: net::Body,
         occupancy: Occupancy,
         span: Span,
@@ -78,22 +80,21 @@ impl AgentFeed {
             body,
             framing: match wire.binding {
                 Binding::Grpc => Framing::Grpc(Deframer::default()),
-                _ => Framing::Sse(Framer::new(wire.dialect == Dialect::Intugle)),
+                _ => Framing::Sse(Splitter::new(call.profile.dialect.agents.send_bare_events)),
             },
             reader: EventReader::new(wire, call.ids()),
-            // Such a client will answer a question by its context alone, so the question must not be missed.
-            mode: match (
-                verbatim,
-                call.reads_every_event || call.client.as_ref().is_some_and(|client| client.marks.abbreviated),
-            ) {
-                (false, _) => Mode::Translate,
-                (true, true) => Mode::Tap,
-                (true, false) => Mode::TapUntilKnown,
+            mode: if !keeps_bytes {
+                Mode::Translate
+            // A client that will answer a question by its context alone needs the question to have been recorded.
+            } else if call.reads_every_event || call.continues_by_context() {
+                Mode::ReadAll
+            } else {
+                Mode::ReadUntilNamed
             },
             expected: checks_dialect.then(|| (wire.dialect, remote.this.clone())),
             history_length: call.request().history_length,
             forwards_token: config.forwards_token(),
-            progress: Progress::Open,
+            progress: Progress::default(),
             ending: None,
             max_event: limits.response,
             memory: remote.capacity.memory.open(),
@@ -111,26 +112,26 @@ impl AgentFeed {
         }
         batch.reserve(1 + piece.len() / 256);
         match &mut self.framing {
-            Framing::Sse(framer) => framer.push(piece),
+            Framing::Sse(splitter) => splitter.push(piece),
             Framing::Grpc(messages) => messages.push(&piece),
         }
         let buffered = loop {
-            let frame = match &mut self.framing {
-                Framing::Sse(framer) if self.mode == Mode::Skim => {
-                    let rest = std::mem::take(framer).into_rest();
+            let section = match &mut self.framing {
+                Framing::Sse(splitter) if self.mode == Mode::Skim => {
+                    let rest = std::mem::take(splitter).into_rest();
                     self.skim(rest, batch);
                     break 0;
                 }
-                Framing::Sse(framer) => match framer.next_frame() {
-                    Some(frame) => frame,
-                    None => break framer.buffered(),
+                Framing::Sse(splitter) => match splitter.next_section() {
+                    Some(section) => section,
+                    None => break splitter.buffered(),
                 },
                 Framing::Grpc(messages) => match messages.next_json(Operation::Stream)? {
-                    Some(json) => Frame { data: Some(json), ..Frame::default() },
+                    Some(json) => Section { data: Some(json), ..Section::default() },
                     None => break messages.buffered(),
                 },
             };
-            self.take_frame(frame, batch)?;
+            self.take_section(section, batch)?;
         };
         self.check_size(buffered)?;
         Ok(self.memory.resize(buffered)?)
@@ -143,63 +144,63 @@ impl AgentFeed {
     }
 
     fn skim(&mut self, piece: Bytes, batch: &mut Batch) {
-        match sse::last_data(&piece).map(|data| self.reader.read(data)) {
-            Some(Ok((event, _))) => batch.push(Item::Seen(event)),
-            Some(Err(error)) if error.agent.is_some() => batch.push(Item::SeenError(error)),
-            _ => {}
+        if !piece.is_empty() {
+            let last = sse::last_data(&piece).map(|data| self.reader.read(data).map(|(event, _)| event));
+            batch.push(Frame::of_excerpt(last, piece));
         }
-        batch.extend((!piece.is_empty()).then_some(Item::Raw(piece)));
     }
 
-    fn take_frame(&mut self, frame: Frame, batch: &mut Batch) -> Result<(), Error> {
-        let data = frame.data.filter(|data| sse::is_event(data));
+    fn take_section(&mut self, section: Section, batch: &mut Batch) -> Result<(), Error> {
+        let data = section.data.filter(|data| sse::is_event(data));
         self.check_size(data.as_ref().map_or(0, Bytes::len))?;
-        let read = match &frame.document {
+        let read = match &section.document {
             Some(document) => Some(self.reader.read_document(document)),
             None => data.map(|data| self.reader.read(data)),
         };
         if let Some(Ok((event, marks))) = &read {
-            self.progress = self.progress.after(event, self.reader.has_task());
+            self.progress.note(event);
             if let Some((dialect, remote)) = self.expected.take()
                 && marks.contradict(dialect)
             {
                 remote.upgrade().inspect(|remote| remote.warn_of_dialect());
                 self.mode = Mode::Translate;
             }
-        }
-        match (self.mode, read) {
-            (Mode::Translate, read) => {
-                batch.extend((!frame.comments.is_empty()).then(|| Item::Comment(frame.comments.into())));
-                if let Some((mut event, _)) = read.transpose()? {
-                    if let Event::Task(task) = &mut event {
-                        task.trim_history(self.history_length);
-                    }
-                    batch.push(Item::Event(event));
-                }
-                return Ok(());
+            if self.mode == Mode::ReadUntilNamed && event.ids().0.is_some() {
+                self.mode = Mode::Skim;
             }
-            (mode, Some(Ok((event, _)))) => {
-                if mode == Mode::TapUntilKnown && event.ids().0.is_some() {
-                    self.mode = Mode::Skim;
-                }
-                batch.push(Item::Seen(event));
-            }
-            (_, Some(Err(error))) if error.agent.is_some() => batch.push(Item::SeenError(error)),
-            _ => {}
         }
-        batch.push(Item::Raw(frame.raw));
+        let read = read.map(|read| read.map(|(event, _)| event));
+        if self.mode != Mode::Translate {
+            batch.push(Frame::of_section(read, section.raw));
+            return Ok(());
+        }
+        if !section.comments.is_empty() {
+            batch.push(Frame::comment(section.comments.into()));
+        }
+        if let Some(mut event) = read.transpose()? {
+            if let Event::Task(task) = &mut event {
+                task.trim_history(self.history_length);
+            }
+            batch.push(event.into());
+        }
         Ok(())
     }
 
+    /// Takes what is left when the agent ends its stream in good order.
     fn finish(&mut self, batch: &mut Batch) -> Result<(), Error> {
         match &mut self.framing {
-            Framing::Sse(framer) => framer.finish().map_or(Ok(()), |frame| self.take_frame(frame, batch))?,
+            Framing::Sse(_) if self.mode == Mode::Skim => {}
+            // Even if nothing is left: the frame then tells the readers of an empty stream that it passes untouched.
+            Framing::Sse(splitter) => {
+                let last = splitter.finish().unwrap_or_default();
+                self.take_section(last, batch)?;
+            }
             Framing::Grpc(_) => {
-                grpc_status(self.body.trailers.as_deref().unwrap_or(&Default::default()), self.forwards_token)?
+                refusal::of_grpc(self.body.trailers.as_deref().unwrap_or(&Default::default()), self.forwards_token)?
             }
         }
         // No client notices a stream that ends early, so the gateway has to say so.
-        if self.mode == Mode::Translate && self.progress == Progress::Open {
+        if self.mode == Mode::Translate && !self.progress.may_end() {
             return Err(Error::ended_early());
         }
         Ok(())
@@ -209,29 +210,6 @@ impl AgentFeed {
         self.occupancy = None;
         error.iter().for_each(|error| self.span.fail(error));
         self.ending = Some(error);
-    }
-}
-
-/// Whether the events so far leave anything more to expect.
-#[derive(Clone, Copy, PartialEq)]
-enum Progress {
-    Open,
-    /// A task that waits for input. On a follow-up, that may only be the task as it was.
-    SeemsComplete,
-    Complete,
-}
-
-impl Progress {
-    fn after(self, event: &Event, has_task: bool) -> Self {
-        match event {
-            Event::Status(update) if update.closes || update.status.state.is_settled() => Self::Complete,
-            Event::Task(task) if task.status.state.is_terminal() => Self::Complete,
-            Event::Task(task) if task.status.state.is_interrupted() => Self::SeemsComplete,
-            Event::Message(_) if !has_task => Self::Complete,
-            Event::Message(_) => self,
-            Event::Artifact(_) if self == Self::Complete => self,
-            _ => Self::Open,
-        }
     }
 }
 
@@ -253,12 +231,10 @@ impl Stream for AgentFeed {
                     }
                 }
                 // The client has had all that it was waiting for.
-                Poll::Ready(Some(Err(_))) if this.mode == Mode::Translate && this.progress != Progress::Open => {
-                    this.end(None)
-                }
+                Poll::Ready(Some(Err(_))) if this.mode == Mode::Translate && this.progress.may_end() => this.end(None),
                 Poll::Ready(Some(Err(error))) => {
-                    if let (Framing::Sse(framer), true) = (&mut this.framing, this.mode != Mode::Translate) {
-                        batch.extend(framer.finish().map(|unfinished| Item::Raw(unfinished.raw)));
+                    if let (Framing::Sse(splitter), true) = (&mut this.framing, this.mode != Mode::Translate) {
+                        batch.extend(splitter.finish().map(|unfinished| Frame::of_section(None, unfinished.raw)));
                     }
                     this.end(Some(Error::broke_off(net::describe(&error))));
                 }

@@ -10,7 +10,7 @@ use super::{Remote, Replica};
 use crate::{
     agent::{Call, Origin},
     config,
-    protocol::{Binding, Dialect, Wire},
+    protocol::{Binding, Dialect, Wire, dialect::DESCRIPTIONS},
 };
 
 const VERSION: HeaderName = HeaderName::from_static("a2a-version");
@@ -31,20 +31,12 @@ pub(super) fn add_origin(origin: &Origin, headers: &mut HeaderMap) {
 }
 
 fn is_extensions(name: &str) -> bool {
-    matches!(name, "a2a-extensions" | "x-a2a-extensions")
+    DESCRIPTIONS.iter().any(|dialect| dialect.extensions_header == name)
 }
 
 fn passes_to_agent(name: &str) -> bool {
-    matches!(
-        name,
-        "traceparent"
-            | "tracestate"
-            | "baggage"
-            | "accept-language"
-            | "last-event-id"
-            | "x-extra-params"
-            | "x-cache-payload"
-    )
+    matches!(name, "traceparent" | "tracestate" | "baggage" | "accept-language" | "last-event-id")
+        || DESCRIPTIONS.iter().any(|dialect| dialect.own_headers.contains(&name))
 }
 
 /// Whether it is about the agent's own connection, cookies or whereabouts rather than its answer.
@@ -94,7 +86,7 @@ impl Remote {
         let mut headers = fixed.clone();
         for (name, value) in &call.origin.headers {
             if is_extensions(name.as_str()) {
-                headers.append(HeaderName::from_static(wire.dialect.extensions_header()), value.clone());
+                headers.append(HeaderName::from_static(call.profile.dialect.extensions_header), value.clone());
             } else if (passes_to_agent(name.as_str()) || config.forward_headers.iter().any(|listed| listed.0 == name))
                 && !fixed.contains_key(name)
             {
@@ -120,8 +112,8 @@ impl Remote {
                 set(header::CONTENT_TYPE, "application/json");
                 set(header::ACCEPT, if streams { "text/event-stream" } else { "application/json" });
             }
-            if wire.dialect != Dialect::Intugle {
-                set(VERSION, wire.dialect.name());
+            if let Some(version) = wire.dialect.description().version {
+                set(VERSION, version);
             }
             Box::new(headers)
         })
@@ -139,14 +131,8 @@ impl Remote {
         }
     }
 
-    /// The agent's headers that the client may see. Its content type is among them only with its own bytes.
-    pub(super) fn reply_headers(
-        &self,
-        call: &Call,
-        replica: &Replica,
-        received: &HeaderMap,
-        verbatim: bool,
-    ) -> HeaderMap {
+    /// The agent's headers that the client may see.
+    pub(super) fn reply_headers(&self, call: &Call, replica: &Replica, received: &HeaderMap) -> HeaderMap {
         let Some(dialect) = call.client_dialect() else { return HeaderMap::new() };
         let config = &self.settings.agent;
         let is_secret = |name| {
@@ -160,9 +146,9 @@ impl Remote {
             // A copy, or the value would keep the connection's read buffer alive for as long as a stream lasts.
             let copy = || HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
             if name == header::CONTENT_TYPE || name == header::ETAG || name == VERSION {
-                headers.extend(verbatim.then(|| (name.clone(), copy())));
+                headers.insert(name, copy());
             } else if is_extensions(name.as_str()) {
-                headers.append(HeaderName::from_static(dialect.extensions_header()), copy());
+                headers.append(HeaderName::from_static(dialect.description().extensions_header), copy());
             } else if !stays_with_gateway(name.as_str()) && !is_secret(name) && !is_named_by(value) {
                 headers.append(name, copy());
             }

@@ -5,8 +5,10 @@ mod credential;
 mod discovery;
 mod feed;
 mod headers;
+mod refusal;
 mod replicas;
 mod reply;
+mod settings;
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,33 +20,23 @@ use tower::retry::budget::TpsBudget;
 pub use attempt::Occupancy;
 pub use discovery::card_locations;
 pub use replicas::Replica;
+pub use settings::Settings;
 
 use crate::{
     agent::{Agent, Answer, Call, Origin, Pending, Placement, ReplicaId},
-    config::{self, Limits, Problem, Streams},
+    config::{Problem, Streams},
     limits::Capacity,
     net::{self, Overflow, Trust},
     protocol::{
-        Binding, Dialect, Error, Operation, Reason,
+        Binding, Error, Operation,
         binding::{Prepared, rest},
         json::Json,
-        model::Request,
     },
 };
 use attempt::Attempt;
 use credential::Credential;
 use discovery::Discovery;
 use replicas::Replicas;
-
-/// All that a remote agent is made from. While it stays the same, a reload keeps the agent and its connections.
-#[derive(Clone, PartialEq)]
-pub struct Settings {
-    pub name: Arc<str>,
-    pub agent: config::Agent,
-    pub limits: Limits,
-    pub public_url: url::Url,
-    pub is_one_of_several: bool,
-}
 
 pub struct Remote {
     pub settings: Settings,
@@ -114,9 +106,9 @@ impl Remote {
     async fn call(&self, call: &mut Call) -> Result<Answer, Error> {
         let (operation, limits) = (call.operation(), &self.settings.limits);
         let span = call.origin.span.call(operation.label(), &self.settings.name);
-        let verbatim = self.keeps_bytes(call);
-        if operation.streams() && !verbatim && call.client.is_some() {
-            call.origin.presence.pulse.start();
+        let keeps_bytes = self.keeps_bytes(call);
+        if operation.streams() && !keeps_bytes && call.client.is_some() {
+            call.origin.guard.keep_alive.start();
         }
         let exchange = async {
             let mut headers = self.request_headers(call);
@@ -126,14 +118,14 @@ impl Remote {
             let is_repeatable = operation.is_repeatable();
             let attempt = Attempt { origin, placement, prepared, headers, from_root: false, is_repeatable };
             let (response, occupancy) = self.send(attempt).await?;
-            self.read(call, verbatim, response, occupancy, &span).await
+            self.read(call, keeps_bytes, response, occupancy, &span).await
         };
         let time = if operation.streams() { limits.stream_idle } else { limits.timeout };
         within(time, exchange).await.inspect_err(|error| span.fail(error))
     }
 
-    /// Whether the agent's answer reaches the client as it is.
-    fn keeps_bytes(&self, call: &Call) -> bool {
+    /// Whether the answer's frames are to hold the agent's bytes, so that the client gets those.
+    pub fn keeps_bytes(&self, call: &Call) -> bool {
         let Some(client) = &call.client else { return false };
         let untouched = self.settings.agent.streams == Streams::Untouched && call.operation().streams();
         let has_bytes_to_keep = client.wire.binding != Binding::Grpc && call.profile.wire.binding != Binding::Grpc;
@@ -152,24 +144,27 @@ impl Remote {
     /// Makes the changes without which the agent would refuse the request or misread it.
     fn complete(&self, call: &mut Call) {
         let wire = call.profile.wire;
+        let dialect = call.profile.dialect;
         let tenant = call.profile.card.tenant(wire.binding).filter(|tenant| !tenant.is_empty()).map(Into::into);
         if call.request().tenant != tenant {
             call.edit().tenant = tenant;
         }
         let marks = call.client.as_ref().map(|client| client.marks).unwrap_or_default();
-        if (marks.incomplete && !self.settings.agent.is_agentic_star()) || marks.contradict(wire.dialect) {
+        if (marks.incomplete && !dialect.agents.take_incomplete_messages) || marks.contradict(wire.dialect) {
+            // Writing it afresh fills in what is missing, in the right spelling.
             call.edit();
         }
-        // 0.3 leaves it to the agent whether a send waits, and 1.0 does not.
-        let is_translated_send = call.operation() == Operation::Send && call.client_dialect() != Some(Dialect::V03);
-        if wire.dialect == Dialect::V03 && is_translated_send && call.request().return_immediately.is_none() {
+        // A client of another dialect counts on a send waiting, which this agent must be told.
+        let is_translated_send = call.operation() == Operation::Send && call.client_dialect() != Some(wire.dialect);
+        if !dialect.agents.wait_by_default && is_translated_send && call.request().return_immediately.is_none() {
             call.edit().return_immediately = Some(false);
         }
     }
 
     /// Takes the request out of the call.
     fn prepare(&self, call: &mut Call) -> Result<Prepared, Error> {
-        let (wire, request): (_, &Request) = (call.profile.wire, call.request());
+        let wire = call.profile.wire;
+        let request = call.request();
         let original = call.client.as_ref().filter(|_| call.is_direct()).and_then(|client| client.body.clone());
         let no_id = Json::NULL;
         let id = call.client.as_ref().map_or(&no_id, |client| &client.id);
@@ -190,8 +185,4 @@ impl Remote {
 
 fn within<T>(time: Duration, work: impl Future<Output = Result<T, Error>>) -> impl Future<Output = Result<T, Error>> {
     tokio::time::timeout(time, work).map(move |done| done.unwrap_or_else(|_| Err(Error::timed_out(time))))
-}
-
-fn unreachable(cause: impl std::fmt::Display) -> Error {
-    Error::new(Reason::AgentUnreachable, "The agent cannot be reached").caused_by(cause)
 }

@@ -193,7 +193,7 @@ fn each_of_the_protocols_errors_keeps_its_type_and_message() {
 fn the_json_rpc_id_keeps_its_bytes() {
     for id in ["9007199254740993", "1.10", "-0", "1e2", r#""1""#, r#""\u0061\/""#] {
         let body = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"CancelTask","params":{{"id":"t"}}}}"#);
-        let hints = json_rpc::Hints { version: None, pinned_to_intugle: false, extension_methods: &[] };
+        let hints = json_rpc::Hints { version: None, pinned: None, extension_methods: &[] };
         let mut envelope = Envelope::new(Binding::JsonRpc);
         let request = json_rpc::read_request(body.into(), &hints, &mut envelope).unwrap().request;
         let sent = [V1, V03, INTUGLE].map(|wire| text(&wire.write_request(&request, &envelope.id).unwrap().body));

@@ -36,7 +36,7 @@ pub fn write_request(wire: Wire, request: &Request) -> Result<Prepared, Error> {
 }
 
 pub fn read_request(binding: Binding, Prepared { method, suffix, body }: Prepared) -> Result<Request, Error> {
-    let hints = json_rpc::Hints { version: None, pinned_to_intugle: false, extension_methods: &[] };
+    let hints = json_rpc::Hints { version: None, pinned: None, extension_methods: &[] };
     let (path, query) = suffix.split_once('?').map_or((&*suffix, None), |(path, query)| (path, Some(query)));
     let envelope = &mut Envelope::new(binding);
     let received = match binding {

@@ -15,6 +15,7 @@ import { health, showAgents, showDialects, showFailures } from "./tables.js";
  * @property {string} description
  * @property {{ name: string, description: string }[]} skills
  * @property {string | null} dialect
+ * @property {string | null} spelling
  * @property {string | null} card_error
  * @property {{ address: string, healthy: boolean, in_flight: number }[]} replicas
  * @property {{ strategy: string, members: string[] } | null} group

@@ -9,7 +9,10 @@ import { count, duration, element, find, percent, show, sum, titled } from "./fo
 const [MOST_AGENTS, MOST_SKILLS] = [100, 2];
 const HEALTH = { bad: "down", warn: "degraded", good: "healthy" };
 /** @type {Record<string, string>} */
-const DIALECT_TONES = { "1.0": "accent", "0.3": "teal", "agentic-star": "teal", intugle: "violet" };
+const STANDARD_TONES = { "1.0": "accent", "0.3": "teal" };
+
+/** @type {(spelling: string) => string} */
+const toneOf = (spelling) => STANDARD_TONES[spelling] ?? "violet";
 
 /** @type {(agent: Agent, status: Status) => keyof HEALTH} */
 export function health(agent, status) {
@@ -29,12 +32,12 @@ const cell = (...children) => element("td", "", ...children);
 const emptyRow = (text) => element("tr", "", Object.assign(element("td", "empty", text), { colSpan: 9 }));
 
 /** @type {(traffic: Traffic) => [string, number][]} */
-const dialectsOf = (traffic) => Object.entries(traffic.client_dialects).filter(([name]) => name in DIALECT_TONES);
+const dialectsOf = (traffic) => Object.entries(traffic.client_dialects).filter(([name]) => name !== "unknown");
 
 /** @type {(traffic: Traffic) => HTMLElement} */
 function dialectBar(traffic) {
   const parts = dialectsOf(traffic).map(([dialect, calls]) => {
-    const part = titled(element("span", DIALECT_TONES[dialect]), `${dialect}: ${count(calls)} requests`);
+    const part = titled(element("span", toneOf(dialect)), `${dialect}: ${count(calls)} requests`);
     part.style.flexGrow = String(calls);
     return part;
   });
@@ -66,7 +69,7 @@ function agentRow(agent, tone, rates) {
   const dialect = agent.dialect ?? (agent.group ? "group" : "unknown");
   return element("tr", "",
     cell(name, titled(element("p", "note muted description", agent.description), agent.description)),
-    cell(chip(DIALECT_TONES[dialect] ?? "muted", dialect)),
+    cell(chip(agent.spelling ? toneOf(agent.spelling) : "muted", dialect)),
     cell(...backends(agent)),
     agent.group ? cell(element("p", "note", "its members'")) : cell(...skillChips(agent.skills)),
     cell(dialectBar(agent.traffic)),
@@ -102,7 +105,7 @@ export function showDialects(traffic) {
   const dialects = dialectsOf(traffic).sort(([, one], [, other]) => other - one);
   const total = sum(dialects.map(([, calls]) => calls));
   const shares = dialects.map(([dialect, calls]) => element("p", "share",
-    element("span", `dot ${DIALECT_TONES[dialect]}`, dialect),
+    element("span", `dot ${toneOf(dialect)}`, dialect),
     element("span", "muted", count(calls)),
     element("span", "name", percent(calls, total))));
   show(find("#dialects"), total > 0 ? [dialectBar(traffic), ...shares] : [element("p", "empty", "No calls yet.")]);

@@ -4,7 +4,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::Round;
 use crate::{
-    agent::Item,
     config::Strategy,
     fanout::member::Report,
     protocol::{
@@ -28,17 +27,17 @@ impl Round {
             return;
         }
         match report {
-            Report::Progress(ids, events) => {
+            Report::Events(ids, events) => {
                 self.learn_ids(index, ids);
                 events.into_iter().for_each(|event| self.take_event(index, event));
-                let (size, limit) = (self.progress[index].held_back.size(), self.group.limits.task_size);
+                let (size, limit) = (self.members[index].held_back.size(), self.group.limits.task_size);
                 let fits = if size > limit {
                     Err(fold::too_large(limit))
                 } else {
-                    self.progress[index].memory.resize(size).map_err(Error::from)
+                    self.members[index].memory.resize(size).map_err(Error::from)
                 };
                 if let Err(error) = fits {
-                    self.progress[index].stop.iter().for_each(CancellationToken::cancel);
+                    self.members[index].stop.iter().for_each(CancellationToken::cancel);
                     self.take(index, Report::Failed { error, may_have_run: true });
                 }
             }
@@ -65,18 +64,18 @@ impl Round {
     fn take_event(&mut self, index: usize, event: Event) {
         match event {
             Event::Artifact(update) if self.strategy() == Strategy::All => self.emit_artifact(index, update),
-            Event::Artifact(_) => self.progress[index].held_back.apply(event),
+            Event::Artifact(_) => self.members[index].held_back.apply(event),
             Event::Status(StatusUpdate { status: Status { message: Some(message), .. }, .. }) => {
                 let status = Status::working_with(self.adopt(index, *message));
-                self.batch.push(Item::Event(Event::status(self.ids.clone(), status)));
+                self.events.push(Event::status(self.ids.clone(), status));
             }
             _ => {}
         }
     }
 
     fn take_last_status(&mut self, index: usize, status: Status) {
-        let progress = &self.progress[index];
-        let has_artifact = progress.has_artifact || progress.held_back.has_artifacts();
+        let member = &self.members[index];
+        let has_artifact = member.has_artifact || member.held_back.has_artifacts();
         let said = status.message.as_ref().map(|message| message.text()).filter(|text| !text.is_empty());
         match status.message.map(|message| *message) {
             Some(question) if status.state.is_interrupted() => {
@@ -94,7 +93,7 @@ impl Round {
         let has_failed = status.state.is_terminal() && status.state != State::Completed;
         self.end(index, status.state, said.as_deref().filter(|_| has_failed));
         if status.state == State::Completed && self.strategy() != Strategy::All && !self.turn.stop.is_cancelled() {
-            self.crown(index);
+            self.declare_winner(index);
         }
     }
 
@@ -106,8 +105,8 @@ impl Round {
     }
 
     /// Releases the winner's artifacts, and cancels the others without waiting for them.
-    fn crown(&mut self, winner: usize) {
-        for artifact in std::mem::take(&mut self.progress[winner].held_back).into_task().artifacts {
+    fn declare_winner(&mut self, winner: usize) {
+        for artifact in std::mem::take(&mut self.members[winner].held_back).into_task().artifacts {
             self.emit_artifact(winner, ArtifactUpdate { artifact, last_chunk: true, ..ArtifactUpdate::default() });
         }
         self.cancel_open_seats();
@@ -117,8 +116,8 @@ impl Round {
         let artifact = &mut update.artifact;
         artifact.id = format!("{}:{}", self.roster.seats[index].name, artifact.id).into();
         artifact.metadata = self.signed(index, artifact.metadata.take());
-        self.progress[index].has_artifact = true;
-        self.batch.push(Item::Event(Event::Artifact(ArtifactUpdate { ids: self.ids.clone(), ..update })));
+        self.members[index].has_artifact = true;
+        self.events.push(Event::Artifact(ArtifactUpdate { ids: self.ids.clone(), ..update }));
     }
 
     /// A member's message as one of the group's task.

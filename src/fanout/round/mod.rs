@@ -14,7 +14,7 @@ use super::{
     roster::{Roster, Seat},
 };
 use crate::{
-    agent::{Batch, Item},
+    agent::Frame,
     config::Strategy,
     net::Charge,
     protocol::{
@@ -25,13 +25,13 @@ use crate::{
         read::Reader,
     },
     store::{Change, decode, encode},
-    tasks::held::Turn,
+    tasks::held::{Turn, Update},
 };
 
 const REPORTS_AT_ONCE: usize = 64;
 
 /// What a turn knows of a member beyond its seat.
-struct Progress {
+struct MemberState {
     stop: Option<CancellationToken>,
     /// Under `first` and `fallback`, its artifacts until it has won: an artifact cannot be taken back.
     held_back: Fold,
@@ -44,10 +44,11 @@ pub struct Round {
     turn: Turn,
     ids: Ids,
     roster: Roster,
-    progress: Vec<Progress>,
+    members: Vec<MemberState>,
     sender: mpsc::Sender<(usize, Report)>,
     reports: mpsc::Receiver<(usize, Report)>,
-    batch: Batch,
+    /// What is to go into the next update.
+    events: Vec<Event>,
     /// The roster has changed since it was last sent.
     is_changed: bool,
     new_contexts: Vec<Change>,
@@ -56,10 +57,10 @@ pub struct Round {
 impl Round {
     pub fn new(group: Arc<Group>, turn: Turn, ids: Ids, roster: Roster) -> Self {
         let (sender, reports) = mpsc::channel(16);
-        let progress = roster
+        let members = roster
             .seats
             .iter()
-            .map(|_| Progress {
+            .map(|_| MemberState {
                 stop: None,
                 held_back: Fold::default(),
                 memory: group.memory.open(),
@@ -71,10 +72,10 @@ impl Round {
             turn,
             ids,
             roster,
-            progress,
+            members,
             sender,
             reports,
-            batch: Batch::new(),
+            events: Vec::new(),
             is_changed: true,
             new_contexts: Vec::new(),
         }
@@ -88,7 +89,7 @@ impl Round {
         let called = if self.strategy() == Strategy::Fallback { 1 } else { self.roster.seats.len() };
         (0..called).for_each(|seat| self.send_to(seat));
         let (status, metadata) = (Status::now(State::Submitted, None), Some(self.roster.metadata()));
-        self.batch.push(Item::Event(Event::Task(Task { ids: self.ids.clone(), status, metadata, ..Task::default() })));
+        self.events.push(Event::Task(Task { ids: self.ids.clone(), status, metadata, ..Task::default() }));
     }
 
     /// Gives the client's message to the member whose question it was shown.
@@ -133,14 +134,14 @@ impl Round {
             let error = Error::new(Reason::AgentNotFound, "It is no longer a member");
             return self.take(index, Report::Failed { error, may_have_run: false });
         };
-        let stop = self.progress[index].stop.insert(self.turn.stop.child_token()).clone();
+        let stop = self.members[index].stop.insert(self.turn.stop.child_token()).clone();
         let time = self.group.config.member_timeout.map_or(self.group.limits.timeout, |span| span.0);
         let refetches = self.strategy() != Strategy::All && request.ids.task.is_some();
         let (origin, reports) = (self.turn.call.origin.clone(), self.sender.clone());
         self.group.work.spawn(Member { seat: index, backend, origin, reports, stop, time, refetches }.run(request));
     }
 
-    pub fn into_stream(mut self) -> impl Stream<Item = Result<Batch, Error>> {
+    pub fn into_updates(mut self) -> impl Stream<Item = Result<Update, Error>> {
         async_stream::stream! {
             let mut reports = Vec::new();
             loop {
@@ -150,9 +151,9 @@ impl Round {
                     // Without it a later message starts the member afresh, which is no reason to fail this one.
                     let _ = self.group.store.write(std::mem::take(&mut self.new_contexts)).await.map_err(Error::from);
                 }
-                self.report_roster(last);
-                if !self.batch.is_empty() {
-                    yield Ok(std::mem::take(&mut self.batch));
+                let notes = self.report_roster(last);
+                if !self.events.is_empty() || notes.is_some() {
+                    yield Ok(Update { frames: Frame::batch(self.events.drain(..)), notes });
                 }
                 if is_over {
                     return;
@@ -165,26 +166,23 @@ impl Round {
         }
     }
 
-    /// Ends the batch with the members' states if they have changed, on the task's `last` status if it has one.
-    fn report_roster(&mut self, last: Option<Status>) {
+    /// Ends the events with the members' states if they have changed, on the task's `last` status if it has one. It
+    /// then gives the roster, to be stored.
+    fn report_roster(&mut self, last: Option<Status>) -> Option<bytes::Bytes> {
         if !std::mem::take(&mut self.is_changed) && last.is_none() {
-            return;
+            return None;
         }
         let metadata = Some(self.roster.metadata());
-        match (last, self.batch.last_mut()) {
-            (None, Some(Item::Event(Event::Task(_)))) => {}
-            (None, Some(Item::Event(Event::Status(update)))) => update.metadata = metadata,
+        match (last, self.events.last_mut()) {
+            (None, Some(Event::Task(_))) => {}
+            (None, Some(Event::Status(update))) => update.metadata = metadata,
             (last, _) => {
                 let status = last.unwrap_or_else(|| Status::now(State::Working, None));
-                self.batch.push(Item::Event(Event::Status(StatusUpdate {
-                    ids: self.ids.clone(),
-                    status,
-                    metadata,
-                    ..Default::default()
-                })));
+                let update = StatusUpdate { ids: self.ids.clone(), status, metadata, ..Default::default() };
+                self.events.push(Event::Status(update));
             }
         }
-        self.batch.push(Item::Notes(encode(&self.roster).into()));
+        Some(encode(&self.roster).into())
     }
 
     fn cancel_open_seats(&mut self) {
@@ -195,7 +193,7 @@ impl Round {
                 self.group.work.spawn(async move { member::cancel(&backend, &origin, task).await });
             }
             if seat.is_open() {
-                self.progress[index].stop.iter().for_each(CancellationToken::cancel);
+                self.members[index].stop.iter().for_each(CancellationToken::cancel);
                 self.end(index, State::Canceled, None);
             }
         }

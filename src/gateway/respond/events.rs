@@ -12,7 +12,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::body::Piece;
 use crate::{
-    agent::{BEAT, Batch, Feed, Item, Payload},
+    agent::{Batch, Feed, Frame, KEEP_ALIVE_GAP, Output, Payload},
     gateway::Route,
     net::{Budget, Charge},
     protocol::{
@@ -31,17 +31,15 @@ pub struct Events {
     memory: Charge,
     budget: Arc<Budget>,
     envelope: Envelope,
-
-    /// Nothing of the gateway's own may be put between the agent's bytes.
-    verbatim: bool,
+    /// The last frame was the agent's own bytes. They may end in mid-event, so nothing may be added to them.
+    is_untouched: bool,
     has_event: bool,
     ready: VecDeque<Piece>,
-    beat: Option<Pin<Box<Sleep>>>,
+    keep_alive: Option<Pin<Box<Sleep>>>,
 }
 
 impl Events {
     pub fn new(payload: Payload, first: Option<Batch>, envelope: Envelope, route: &Route) -> Self {
-        let verbatim = matches!(payload, Payload::Stream { verbatim: true, .. });
         let (feed, writer) = (Some(payload.into_feed()), EventWriter::new(envelope.clone(), route.limits.task_size));
         let (memory, budget) = (route.memory.open(), route.memory.clone());
         Self {
@@ -51,58 +49,54 @@ impl Events {
             memory,
             budget,
             envelope,
-            verbatim,
+            is_untouched: false,
             has_event: false,
             ready: VecDeque::new(),
-            beat: None,
+            keep_alive: None,
         }
     }
 
     fn write(&mut self, batch: Batch) {
-        let was_empty = !self.has_event;
-        self.has_event |= batch.iter().any(|item| !matches!(item, Item::Comment(_) | Item::Raw(_)));
-        if was_empty && self.has_event {
-            // An agent that turns out to speak another dialect is translated after all.
-            self.verbatim &= batch.iter().any(|item| matches!(item, Item::Raw(_)));
+        if let Err(refusal) = self.try_write(batch) {
+            self.end(Some(refusal));
+        }
+    }
+
+    fn try_write(&mut self, batch: Batch) -> Result<(), Error> {
+        if !self.has_event && batch.iter().any(|frame| frame.event().is_some() || frame.error().is_some()) {
+            self.has_event = true;
             self.ready.push_back(Piece::FirstEvent);
         }
-        let (mut out, mut lone, mut refusal) = (Vec::new(), None::<bytes::Bytes>, None);
-        if !self.verbatim {
-            out.reserve(batch.len() * 384);
-        }
-        for item in batch {
-            // The usual batch is one piece of the agent's bytes, which then goes on without a copy.
-            if !matches!(item, Item::Seen(_) | Item::Notes(_) | Item::SeenError(_)) {
-                out.extend_from_slice(&lone.take().unwrap_or_default());
-            }
-            match item {
-                Item::Raw(bytes) if out.is_empty() => lone = Some(bytes),
-                Item::Raw(bytes) => out.extend_from_slice(&bytes),
-                Item::Event(event) if self.verbatim => refusal = self.writer.replacement(event, &mut out).err(),
-                Item::Event(event) => refusal = self.writer.event(event, &mut out).err(),
-                Item::Comment(lines) => self.writer.comment(&[&lines[..], b"\n"].concat(), &mut out),
-                Item::SeenError(error) => self.ready.push_back(Piece::Failure(error)),
-                Item::Seen(_) | Item::Notes(_) => {}
-            }
-            if refusal.is_some() {
-                break;
-            }
-        }
-        refusal = refusal.or_else(|| self.memory.resize(self.writer.size()).err().map(Error::from));
+        let is_lone = batch.len() == 1;
+        let is_written = batch.first().is_some_and(|frame| !frame.is_in_untouched_stream());
+        let mut out = Vec::with_capacity(if is_written { batch.len() * 384 } else { 0 });
+        let written = batch.into_iter().try_for_each(|frame| self.write_frame(frame, is_lone, &mut out));
+        let written = written.and_then(|()| Ok(self.memory.resize(self.writer.size())?));
+        // What came before a refused frame is still sent.
         self.writer.flush(false, &mut out);
-        match lone.map_or_else(|| super::charged(out, &self.envelope, &self.budget), Ok) {
-            Ok(bytes) => self.send(bytes),
-            Err(overflow) => refusal = Some(overflow),
+        self.send(super::charged(out, &self.envelope, &self.budget)?);
+        written
+    }
+
+    fn write_frame(&mut self, frame: Frame, is_lone: bool, out: &mut Vec<u8>) -> Result<(), Error> {
+        self.is_untouched = frame.is_in_untouched_stream();
+        self.ready.extend(frame.error().cloned().map(Piece::Failure));
+        match frame.into_output() {
+            // The usual batch of an untouched stream, which goes on without a copy.
+            Output::Original(bytes) if is_lone => self.send(bytes),
+            Output::Original(bytes) => out.extend_from_slice(&bytes),
+            Output::Event(event) => self.writer.event(event, out)?,
+            Output::Replacement(event) => self.writer.replacement(event, out)?,
+            Output::Comment(lines) => self.writer.comment(&[&lines[..], b"\n"].concat(), out),
+            Output::Nothing => {}
         }
-        if refusal.is_some() {
-            self.end(refusal);
-        }
+        Ok(())
     }
 
     fn send(&mut self, bytes: bytes::Bytes) {
         if !bytes.is_empty() {
             self.ready.push_back(Piece::Data(bytes));
-            self.beat.iter_mut().for_each(|beat| beat.as_mut().reset(Instant::now() + BEAT));
+            self.keep_alive.iter_mut().for_each(|timer| timer.as_mut().reset(Instant::now() + KEEP_ALIVE_GAP));
         }
     }
 
@@ -112,7 +106,7 @@ impl Events {
         self.writer.flush(true, &mut out);
         if let Some(error) = &error {
             self.ready.push_back(Piece::Failure(error.clone()));
-            if self.verbatim {
+            if self.is_untouched {
                 return self.ready.push_back(Piece::Break);
             }
             self.writer.error(error, &mut out);
@@ -125,11 +119,11 @@ impl Events {
         }
     }
 
-    fn poll_beat(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.verbatim || self.envelope.wire.binding == Binding::Grpc {
+    fn poll_keep_alive(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.is_untouched || self.envelope.wire.binding == Binding::Grpc {
             return Poll::Pending;
         }
-        ready!(self.beat.get_or_insert_with(|| Box::pin(tokio::time::sleep(BEAT))).as_mut().poll(cx));
+        ready!(self.keep_alive.get_or_insert_with(|| Box::pin(tokio::time::sleep(KEEP_ALIVE_GAP))).as_mut().poll(cx));
         let mut out = Vec::new();
         self.writer.flush(true, &mut out);
         self.writer.comment(sse::KEEP_ALIVE, &mut out);
@@ -151,7 +145,7 @@ impl Stream for Events {
             match this.first.take().map_or_else(|| feed.poll_next_unpin(cx), |first| Poll::Ready(Some(Ok(first)))) {
                 Poll::Ready(Some(Ok(batch))) => this.write(batch),
                 Poll::Ready(ending) => this.end(ending.and_then(Result::err)),
-                Poll::Pending => ready!(this.poll_beat(cx)),
+                Poll::Pending => ready!(this.poll_keep_alive(cx)),
             }
         }
     }

@@ -11,19 +11,19 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
 pub use body::Body;
 
 use super::{Exchange, Route};
 use crate::{
-    agent::{Payload, Pending},
+    agent::{Frame, Payload, Pending},
     net::{Budget, Overflow},
     protocol::{
-        Binding, Dialect, Error, Operation, Reason,
+        Binding, Error, Operation, Reason,
         binding::{Envelope, grpc, json_rpc, rest},
+        dialect::StreamRefusal,
         json::Out,
-        model::Outcome,
         sse,
         stream::EventWriter,
     },
@@ -67,15 +67,26 @@ fn charged(bytes: Vec<u8>, envelope: &Envelope, memory: &Arc<Budget>) -> Result<
     memory.hold(bytes.into()).or_else(|bytes| if can_be_asked_again { Err(Overflow.into()) } else { Ok(bytes) })
 }
 
-fn reply_body(outcome: &Outcome, verbatim: Option<Bytes>, envelope: &Envelope, route: &Route) -> Result<Bytes, Error> {
-    verbatim.map_or_else(|| charged(envelope.write_reply(outcome)?, envelope, &route.memory), Ok)
+fn reply_body(frame: &Frame, envelope: &Envelope, route: &Route) -> Result<Bytes, Error> {
+    match (frame.original_body(), frame.outcome()) {
+        (Some(original), _) => Ok(original.clone()),
+        (None, Some(outcome)) => charged(envelope.write_reply(outcome)?, envelope, &route.memory),
+        (None, None) => Err(Error::invalid_reply("it has no result")),
+    }
+}
+
+/// Takes out those of the agent's headers that are true only of its own bytes.
+fn for_written_body(headers: &mut HeaderMap) {
+    for name in [header::CONTENT_TYPE, header::ETAG, HeaderName::from_static("a2a-version")] {
+        headers.remove(name);
+    }
 }
 
 pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route>) -> Result<Response<Body>, Error> {
     let envelope = &exchange.envelope;
     let mut opening = Opening::new(
         pending,
-        exchange.record.presence.clone().unwrap_or_default(),
+        exchange.record.guard.clone().unwrap_or_default(),
         envelope,
         exchange.record.began.into(),
     );
@@ -93,19 +104,19 @@ pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route
     };
     let mut headers = answer.headers;
     match answer.payload {
-        Payload::Reply { outcome, verbatim } if verbatim.is_some() || !streams(envelope) => {
-            if verbatim.is_none() {
-                headers.remove(header::CONTENT_TYPE);
+        Payload::Reply(frame) if frame.original_body().is_some() || !streams(envelope) => {
+            if frame.original_body().is_none() {
+                for_written_body(&mut headers);
             }
-            let body = opening.after_space(reply_body(&outcome, verbatim, envelope, route)?);
+            let body = opening.after_space(reply_body(&frame, envelope, route)?);
             Ok(match envelope.wire.binding {
                 Binding::Grpc => with_type(Body::whole(body).with_grpc_status(), headers, GRPC),
                 _ => with_type(Body::whole(body), headers, JSON),
             })
         }
         payload => {
-            if !matches!(payload, Payload::Stream { verbatim: true, .. }) {
-                headers.remove(header::CONTENT_TYPE);
+            if !first.iter().flatten().any(Frame::is_in_untouched_stream) {
+                for_written_body(&mut headers);
             }
             let events = Events::new(payload, first, envelope.clone(), route);
             Ok(event_stream(Body::pieces(events.boxed(), true), headers, envelope))
@@ -130,9 +141,7 @@ fn late(
         };
         let reply = match ready {
             Ok((answer, first)) => match answer.payload {
-                Payload::Reply { outcome, verbatim } if !streams(&envelope) => {
-                    reply_body(&outcome, verbatim, &envelope, &route)
-                }
+                Payload::Reply(frame) if !streams(&envelope) => reply_body(&frame, &envelope, &route),
                 payload => {
                     for await piece in Events::new(payload, first, envelope, &route) {
                         yield piece;
@@ -158,7 +167,7 @@ fn keep_alive(envelope: &Envelope) -> Option<&'static [u8]> {
         Binding::Grpc => None,
         _ if streams(envelope) => Some(sse::KEEP_ALIVE),
         Binding::JsonRpc => Some(b"\n"),
-        // A REST error is told by its status, which a keep-alive would have spent.
+        // A REST error is told by its status, and a keep-alive would have sent a 200 already.
         Binding::Rest => None,
     }
 }
@@ -171,8 +180,8 @@ fn error_event(envelope: &Envelope, error: &Error) -> Bytes {
 
 fn error_body(envelope: &Envelope, error: &Error) -> Bytes {
     let mut body = Vec::new();
-    match (error.agent.as_ref().and_then(|agent| agent.verbatim.as_ref()), envelope.wire.binding) {
-        (Some((_, verbatim)), _) => return verbatim.clone(),
+    match (error.agent.as_ref().and_then(|agent| agent.response.as_ref()), envelope.wire.binding) {
+        (Some((_, original)), _) => return original.clone(),
         (None, Binding::Rest) => rest::write_error(error, &mut Out(&mut body)),
         (None, _) => json_rpc::write_error(envelope, error, &mut Out(&mut body)),
     }
@@ -189,8 +198,8 @@ pub fn error(envelope: &Envelope, error: &Error, was_performed: bool) -> Respons
         error.challenge.as_ref().and_then(|challenge| Some((header::WWW_AUTHENTICATE, challenge.try_into().ok()?))),
     );
     headers.extend(error.allow.as_ref().and_then(|method| Some((header::ALLOW, method.as_str().try_into().ok()?))));
-    let verbatim = error.agent.as_ref().and_then(|agent| agent.verbatim.as_ref());
-    let status = match (verbatim, envelope.wire.binding) {
+    let original = error.agent.as_ref().and_then(|agent| agent.response.as_ref());
+    let status = match (original, envelope.wire.binding) {
         (Some((status, _)), _) => *status,
         (None, Binding::Grpc) => {
             grpc::write_status(Some(error), &mut headers);
@@ -199,13 +208,12 @@ pub fn error(envelope: &Envelope, error: &Error, was_performed: bool) -> Respons
         (None, Binding::Rest) => error.reason.rest_status(),
         (None, Binding::JsonRpc) => error.reason.json_rpc_status(),
     };
-    // Each generation's clients lose the code unless it comes as their own servers send it.
-    let is_event = match envelope.wire.dialect {
-        Dialect::V1 => false,
-        Dialect::V03 => was_performed,
-        Dialect::Intugle => error.reason == Reason::Internal,
+    let is_event = match envelope.wire.dialect.description().clients.stream_refusal {
+        StreamRefusal::Json => false,
+        StreamRefusal::Event => was_performed,
+        StreamRefusal::EventIfInternal => error.reason == Reason::Internal,
     };
-    if is_event && status == 200 && verbatim.is_none() && streams(envelope) {
+    if is_event && status == 200 && original.is_none() && streams(envelope) {
         return event_stream(Body::whole(error_event(envelope, error)), headers, envelope);
     }
     let mut response = with_type(Body::whole(error_body(envelope, error)), headers, JSON);

@@ -12,7 +12,7 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, Sleep};
 
 use crate::{
-    agent::{Answer, BEAT, Batch, Payload, Pending, Presence},
+    agent::{Answer, Batch, KEEP_ALIVE_GAP, Payload, Pending, RequestGuard},
     protocol::{Error, binding::Envelope},
 };
 
@@ -26,15 +26,15 @@ pub struct Opening {
     pending: Pending,
     /// A stream that has yet to give its first batch.
     stream: Option<Box<Answer>>,
-    presence: Arc<Presence>,
+    guard: Arc<RequestGuard>,
     keep_alive: Option<&'static [u8]>,
     began: Instant,
-    beat: Option<Pin<Box<Sleep>>>,
+    timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl Opening {
-    pub fn new(pending: Pending, presence: Arc<Presence>, envelope: &Envelope, began: Instant) -> Self {
-        Self { pending, stream: None, presence, keep_alive: super::keep_alive(envelope), began, beat: None }
+    pub fn new(pending: Pending, guard: Arc<RequestGuard>, envelope: &Envelope, began: Instant) -> Self {
+        Self { pending, stream: None, guard, keep_alive: super::keep_alive(envelope), began, timer: None }
     }
 
     pub fn step(&mut self) -> impl Future<Output = Step> {
@@ -46,7 +46,7 @@ impl Opening {
 
     /// A reply behind whatever white space the agent sent just ahead of it.
     pub fn after_space(&self, body: Bytes) -> Bytes {
-        match self.presence.pulse.take_relayed() {
+        match self.guard.keep_alive.take_space() {
             space if space.is_empty() || self.keep_alive.is_none() => body,
             space => [&space, &body[..]].concat().into(),
         }
@@ -56,11 +56,11 @@ impl Opening {
         let mut answer = match self.stream.take() {
             Some(answer) => answer,
             None => match ready!(self.pending.as_mut().poll(cx))? {
-                stream @ Answer { payload: Payload::Stream { .. }, .. } => Box::new(stream),
+                stream @ Answer { payload: Payload::Stream(_), .. } => Box::new(stream),
                 reply => return Poll::Ready(Ok((reply, None))),
             },
         };
-        let Payload::Stream { feed, .. } = &mut answer.payload else { return Poll::Ready(Ok((*answer, None))) };
+        let Payload::Stream(feed) = &mut answer.payload else { return Poll::Ready(Ok((*answer, None))) };
         match feed.poll_next_unpin(cx) {
             Poll::Ready(Some(first)) => Poll::Ready(Ok((*answer, Some(first?)))),
             Poll::Ready(None) => {
@@ -75,17 +75,17 @@ impl Opening {
     }
 
     fn poll_keep_alive(&mut self, cx: &mut Context<'_>) -> Poll<Bytes> {
-        let Some(keep_alive) = self.keep_alive else { return Poll::Pending };
-        let pulse = &self.presence.pulse;
-        if let space @ [_, ..] = &pulse.take_relayed()[..] {
+        let Some(bytes) = self.keep_alive else { return Poll::Pending };
+        let keep_alive = &self.guard.keep_alive;
+        if let space @ [_, ..] = &keep_alive.take_space()[..] {
             return Poll::Ready(Bytes::copy_from_slice(space));
         }
-        if !pulse.is_started(cx) {
+        if !keep_alive.is_started(cx) {
             return Poll::Pending;
         }
-        let beat = self.beat.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(self.began + BEAT)));
-        ready!(beat.as_mut().poll(cx));
-        beat.as_mut().reset(Instant::now() + BEAT);
-        Poll::Ready(Bytes::from_static(keep_alive))
+        let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(self.began + KEEP_ALIVE_GAP)));
+        ready!(timer.as_mut().poll(cx));
+        timer.as_mut().reset(Instant::now() + KEEP_ALIVE_GAP);
+        Poll::Ready(Bytes::from_static(bytes))
     }
 }

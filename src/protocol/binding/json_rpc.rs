@@ -15,7 +15,8 @@ use crate::protocol::{
 /// What the request's URL and headers say about it.
 pub struct Hints<'a> {
     pub version: Option<&'a str>,
-    pub pinned_to_intugle: bool,
+    /// The dialect whose `pinned_path` the request was posted to.
+    pub pinned: Option<Dialect>,
     pub extension_methods: &'a [String],
 }
 
@@ -44,8 +45,10 @@ pub fn read_request(body: Bytes, hints: &Hints, envelope: &mut Envelope) -> Resu
 
     let version = stated_version(hints.version);
     let stated = version.as_ref().ok().copied().flatten();
-    let is_intugle =
-        || hints.pinned_to_intugle || (stated != Some(Dialect::V03) && params.is_some_and(intugle::is_shape_of));
+    let is_intugle = || {
+        hints.pinned == Some(Dialect::Intugle)
+            || (stated != Some(Dialect::V03) && params.is_some_and(intugle::is_shape_of))
+    };
     let (operation, dialect) = match Operation::from_method(&name) {
         Some((Operation::Send, Dialect::V03)) if is_intugle() => (Operation::Stream, Dialect::Intugle),
         Some(known) => known,

@@ -190,7 +190,7 @@ fn agent_error(reason: Reason, message: String, code: Option<i64>, data: Option<
     // The generations give a finished task different codes, and only the words tell it from other errors.
     let is_finished = matches!(reason, Reason::InvalidParams | Reason::Unsupported) && message.contains("terminal");
     let reason = if is_finished { Reason::TaskFinished } else { reason };
-    Error::from_agent(reason, message, super::error::AgentError { code, data, verbatim: None })
+    Error::from_agent(reason, message, super::error::AgentError { code, data, response: None })
 }
 
 fn error_message(error: Value) -> String {

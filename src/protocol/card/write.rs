@@ -95,8 +95,8 @@ impl<'a> Writer<'a> {
         let interface = |url: &str, binding: &str, version: &str| {
             self.object().with("url", url).with("protocolBinding", binding).with("protocolVersion", version)
         };
-        if self.dialect == Dialect::Intugle {
-            return vec![interface(&format!("{base}/intugle"), "JSONRPC", "1.0")];
+        if let Some(path) = self.dialect.description().clients.pinned_path {
+            return vec![interface(&format!("{base}{path}"), "JSONRPC", "1.0")];
         }
         // The SDKs hand this URL to gRPC as its target, and that takes no `https://`.
         let grpc = self.front.grpc_authority.as_ref().map(|authority| {

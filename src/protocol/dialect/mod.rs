@@ -1,5 +1,17 @@
-//! Each dialect's writer. They write protocol fields only as the dialect spells them, with all that it requires.
+//! A module for each dialect: its [`Description`], and its writer if it has a spelling of its own. Writers write
+//! protocol fields only as the dialect spells them, with all that it requires.
+//!
+//! To add a dialect:
+//!
+//! 1. Give it a module here with a `DESCRIPTION`, and list that in [`DESCRIPTIONS`].
+//! 2. Name it in the configuration's `DialectSetting`.
+//! 3. Only if it spells messages differently: add a [`Dialect`], and follow the compiler to its writers. Then teach
+//!    `read` its keys, `binding::json_rpc` how to tell its requests, and `card` how to tell its cards.
+//!
+//! If it behaves in a way that no description has a field for, add the field and read it in the layer concerned.
 
+pub mod agentic_star;
+mod description;
 pub mod intugle;
 mod spelling;
 pub mod v03;
@@ -11,9 +23,23 @@ use super::{
     model::{Content, Event, Outcome, Request},
     read::Flaw,
 };
+pub use description::{Description, Notifications, ResourcePath, StreamRefusal};
+pub use intugle::cache;
 pub use spelling::Spelling;
 
+pub const DESCRIPTIONS: [&Description; 4] =
+    [&v1::DESCRIPTION, &v03::DESCRIPTION, &agentic_star::DESCRIPTION, &intugle::DESCRIPTION];
+
 impl Dialect {
+    /// That of the dialect which the spelling is named after.
+    pub fn description(self) -> &'static Description {
+        match self {
+            Self::V1 => &v1::DESCRIPTION,
+            Self::V03 => &v03::DESCRIPTION,
+            Self::Intugle => &intugle::DESCRIPTION,
+        }
+    }
+
     /// Writes a request's `params`, or refuses what an agent of this dialect cannot take.
     pub fn write_params(self, request: &Request, out: &mut Out) -> Result<(), Error> {
         let mut parts = request.message.iter().flat_map(|message| &message.parts);

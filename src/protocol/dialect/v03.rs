@@ -1,13 +1,44 @@
-//! A2A 0.3, and AGENTIC STAR: objects tagged with `kind`, and files nested in their parts.
+//! A2A 0.3: objects tagged with `kind`, and files nested in their parts.
 
 use std::collections::HashSet;
 
-use super::spelling::{Spelling, history_length, shared_configuration, unless_empty, write_base64};
+use super::{
+    description::{Agents, Clients, Description, Notifications, StreamRefusal},
+    spelling::{Spelling, history_length, shared_configuration, unless_empty, write_base64},
+    v1,
+};
 use crate::protocol::{
-    Operation, fold,
+    Dialect, Operation, fold,
     json::{Json, Out},
     model::{Content, Event, Id, Ids, Outcome, Part, PushConfig, Request, State, Status, detach},
     stash,
+};
+
+pub const DESCRIPTION: Description = Description {
+    name: "0.3",
+    spelling: Dialect::V03,
+    methods: &[
+        (Operation::Send, "message/send"),
+        (Operation::Stream, "message/stream"),
+        (Operation::Get, "tasks/get"),
+        (Operation::Cancel, "tasks/cancel"),
+        (Operation::Subscribe, "tasks/resubscribe"),
+        (Operation::CreatePush, "tasks/pushNotificationConfig/set"),
+        (Operation::GetPush, "tasks/pushNotificationConfig/get"),
+        (Operation::ListPush, "tasks/pushNotificationConfig/list"),
+        (Operation::DeletePush, "tasks/pushNotificationConfig/delete"),
+        (Operation::ExtendedCard, "agent/getAuthenticatedExtendedCard"),
+    ],
+    version: Some("0.3"),
+    extensions_header: "x-a2a-extensions",
+    own_headers: &[],
+    clients: Clients { stream_refusal: StreamRefusal::Event, ..v1::DESCRIPTION.clients },
+    agents: Agents {
+        notifications: Some(Notifications::WholeTasks),
+        wait_by_default: false,
+        open_subscription_with_task: false,
+        ..v1::DESCRIPTION.agents
+    },
 };
 
 pub struct V03;

@@ -1,10 +1,50 @@
 //! A2A 1.0: ProtoJSON, with wrapped events and flat parts.
 
-use super::spelling::{Spelling, history_length, shared_configuration, unless_empty, write_base64};
+use super::{
+    description::{Agents, Clients, Description, Notifications, StreamRefusal},
+    spelling::{Spelling, history_length, shared_configuration, unless_empty, write_base64},
+};
 use crate::protocol::{
-    Operation,
+    Dialect, Operation,
     json::Out,
     model::{Content, Event, Outcome, Part, PushConfig, Request, Role, State, TaskPage},
+};
+
+pub const DESCRIPTION: Description = Description {
+    name: "1.0",
+    spelling: Dialect::V1,
+    methods: &[
+        (Operation::Send, "SendMessage"),
+        (Operation::Stream, "SendStreamingMessage"),
+        (Operation::Get, "GetTask"),
+        (Operation::List, "ListTasks"),
+        (Operation::Cancel, "CancelTask"),
+        (Operation::Subscribe, "SubscribeToTask"),
+        (Operation::CreatePush, "CreateTaskPushNotificationConfig"),
+        (Operation::GetPush, "GetTaskPushNotificationConfig"),
+        (Operation::ListPush, "ListTaskPushNotificationConfigs"),
+        (Operation::DeletePush, "DeleteTaskPushNotificationConfig"),
+        (Operation::ExtendedCard, "GetExtendedAgentCard"),
+    ],
+    version: Some("1.0"),
+    extensions_header: "a2a-extensions",
+    own_headers: &[],
+    clients: Clients { endpoint_path: "", pinned_path: None, stream_refusal: StreamRefusal::Json },
+    agents: Agents {
+        keep_tasks: true,
+        notifications: Some(Notifications::Events),
+        have_extended_card: true,
+        make_contexts: false,
+        need_context: false,
+        take_incomplete_messages: false,
+        wait_by_default: true,
+        open_subscription_with_task: true,
+        may_reopen_tasks: false,
+        answer_cancel_with_task: true,
+        send_bare_events: false,
+        guard_file_links: false,
+        context_resources: None,
+    },
 };
 
 pub struct V1;

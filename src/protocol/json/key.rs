@@ -55,7 +55,7 @@ impl Key {
 
     fn respelled(literal: &[u8]) -> Self {
         const LONGEST: usize = 32;
-        let Some(name) = str::from_utf8(literal).ok().and_then(super::unquote) else { return Self::Other };
+        let Some(name) = str::from_utf8(literal).ok().and_then(super::token::unquote) else { return Self::Other };
         let mut folded = [0; LONGEST];
         let mut length = 0;
         for letter in name.chars().filter(|letter| !matches!(letter, '_' | '-')) {

@@ -4,21 +4,24 @@
 //! as it was written, which is how `data` and `metadata` keep their bytes.
 
 mod key;
+mod malformed;
 mod out;
 mod payload;
 mod scan;
+mod splice;
 mod token;
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::Deserialize;
 
 pub use key::Key;
+pub use malformed::{MAX_DEPTH, Malformed};
 pub use out::Out;
-pub use scan::{MAX_DEPTH, Malformed};
 use scan::{Node, Opening};
+pub use splice::{Splices, splice};
+use token::unquote;
 
 /// One valid JSON value, as it was written.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -86,15 +89,6 @@ impl std::fmt::Debug for Json {
     }
 }
 
-/// The text of the string that `json` starts with. What follows lets a short one be searched in a single step.
-fn unquote(json: &str) -> Option<Cow<'_, str>> {
-    let inside = json.strip_prefix('"')?;
-    match inside.split_at(token::plain_run(inside.as_bytes(), 0)) {
-        (plain, rest) if rest.starts_with('"') => Some(Cow::Borrowed(plain)),
-        _ => String::deserialize(&mut serde_json::Deserializer::from_str(json)).ok().map(Cow::Owned),
-    }
-}
-
 pub struct Document {
     text: ByteString,
     nodes: Vec<Node>,
@@ -115,6 +109,11 @@ impl Document {
 
     pub fn root(&self) -> Value<'_> {
         Value { document: self, index: 0 }
+    }
+
+    /// Every value that is indexed, in the order of the text.
+    fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        (0..self.nodes.len()).map(|index| Value { document: self, index })
     }
 
     /// A protocol key that one object gives twice, or in two spellings that disagree. Parsers differ on which
@@ -158,9 +157,15 @@ impl<'a> Value<'a> {
         self.node().key_start as usize..self.node().end as usize
     }
 
+    /// Where the value is in the document's text.
+    #[inline]
+    pub fn place(self) -> std::ops::Range<usize> {
+        self.node().start as usize..self.node().end as usize
+    }
+
     #[inline]
     pub fn raw(self) -> &'a str {
-        &self.document.text[self.node().start as usize..self.node().end as usize]
+        &self.document.text[self.place()]
     }
 
     pub fn json(self) -> Json {

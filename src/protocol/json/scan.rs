@@ -3,23 +3,11 @@
 //! serde_json would need a pass for each level of raw values and another for their depth, which it does not bound.
 
 use super::{
-    Key, payload,
+    Key,
+    malformed::{MAX_DEPTH, Malformed, Scanned},
+    payload,
     token::{atom, byte, space, string},
 };
-
-pub const MAX_DEPTH: u32 = 128;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Malformed {
-    #[error("it is not UTF-8")]
-    NotUtf8,
-    #[error("it is not valid JSON at byte {0}")]
-    Syntax(usize),
-    #[error("it is nested more than {MAX_DEPTH} deep")]
-    TooDeep,
-    #[error("it has more than {0} protocol fields and parts")]
-    TooMany(usize),
-}
 
 /// Which containers are indexed.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,9 +25,6 @@ pub(super) struct Node {
     /// The index of the first node that is not inside this one.
     pub after: u32,
 }
-
-/// Where something ends.
-pub(super) type Scanned = Result<usize, Malformed>;
 
 pub(super) fn index(text: &str, opening: Opening, max_values: usize) -> Result<(Vec<Node>, Option<Key>), Malformed> {
     if u32::try_from(text.len()).is_err() {

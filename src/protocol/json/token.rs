@@ -1,8 +1,11 @@
 //! JSON's strings, numbers, words and white space. Each function takes where one starts, and gives where it ends.
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x16};
+use std::borrow::Cow;
 
-use super::scan::{Malformed, Scanned};
+use fearless_simd::{Level, dispatch, prelude::*, u8x16};
+use serde::Deserialize;
+
+use super::malformed::{Malformed, Scanned};
 
 /// Past the end reads as NUL, which is valid nowhere.
 #[inline(always)]
@@ -98,4 +101,14 @@ fn plain_run_with<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
         at += 1;
     }
     at
+}
+
+/// The text of the string that `json` starts with. Callers may pass the text after it too, which lets
+/// even a short string be searched with one vector instruction.
+pub(super) fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    let inside = json.strip_prefix('"')?;
+    match inside.split_at(plain_run(inside.as_bytes(), 0)) {
+        (plain, rest) if rest.starts_with('"') => Some(Cow::Borrowed(plain)),
+        _ => String::deserialize(&mut serde_json::Deserializer::from_str(json)).ok().map(Cow::Owned),
+    }
 }

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
+use http::HeaderMap;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Held, Turn,
-    holder::{Live, Whereabouts},
-    journal::{Head, Saved},
-    run::{Relay, Run},
+    Held, Started, Turn, Update, Updates,
+    holder::Whereabouts,
+    run::{DirectClient, NewRun, Run},
+    running::RunningTurn,
+    stored::{Head, POLL_GAP, Saved},
 };
 use crate::{
-    agent::{Answer, Batch, Call, Feed, Item, Payload, Placement, ReplicaId},
+    agent::{Answer, Batch, Call, Frame, Payload, Placement, ReplicaId},
     protocol::{
         Error, Operation, Reason,
         fold::{self, Fold},
@@ -25,14 +27,14 @@ use crate::{
 pub(super) struct Opened {
     pub answer: Answer,
     /// `None` where the client gets the agent's own bytes, which may start before the task does.
-    pub live: Option<Arc<Live>>,
+    pub running: Option<Arc<RunningTurn>>,
 }
 
 pub(super) fn busy() -> Error {
-    Error::new(Reason::Unsupported, "The task is still working on an earlier message")
+    Error::new(Reason::Unsupported, "The task is still working on an earlier message").unsent()
 }
 
-/// A settled task that has been marked as running again, before its engine is called.
+/// A settled task that has been marked as running again, before its producer is called.
 struct Reopened {
     before: Saved,
     now: Saved,
@@ -53,17 +55,17 @@ impl Held {
         earlier: Option<Saved>,
         opened: oneshot::Sender<Result<Opened, Error>>,
     ) {
-        let mut client = FirstClient { opened: Some(opened), relay: None };
+        let mut client = FirstClient { opened: Some(opened), direct: None, replica: None, headers: HeaderMap::new() };
         let mut reopened = None;
         let opening = Box::pin(self.open(call.clone(), earlier, &mut reopened, &mut client)).await;
         if let Some(unused) = reopened {
-            let (journal, head) = (self.journal_of(&call), unused.before.head.clone());
-            let _ = journal.rewrite(Saved { head: unused.now.head, ..unused.before }, head).await;
+            let (stored_task, head) = (self.stored_task_of(&call), unused.before.head.clone());
+            let _ = stored_task.rewrite(Saved { head: unused.now.head, ..unused.before }, head).await;
             unused.lease.release().await;
         }
         drop(call);
         match opening {
-            Ok((run, feed)) => run.drive(feed).await,
+            Ok((run, updates)) => run.drive(updates).await,
             Err(error) => client.fail(error).await,
         }
     }
@@ -74,10 +76,10 @@ impl Held {
         earlier: Option<Saved>,
         reopened: &mut Option<Reopened>,
         client: &mut FirstClient,
-    ) -> Result<(Run, Feed), Error> {
+    ) -> Result<(Run, Updates), Error> {
         let mut references = Vec::new();
         for task in call.request().message.iter().flat_map(|message| &message.reference_task_ids) {
-            references.extend(self.journal(call.caller(), task).load().await?.map(|saved| saved.notes));
+            references.extend(self.stored_task(call.caller(), task).load().await?.map(|saved| saved.notes));
         }
         if let Some(earlier) = earlier {
             *reopened = Some(self.reopen(&call, earlier).await?);
@@ -88,71 +90,56 @@ impl Held {
         let stop_on_failure = stop.clone().drop_guard();
         let first_message = reopened.as_ref().and_then(|task| task.now.task.first_message());
         let turn = Turn { call: call.clone(), notes, first_message, references, stop: stop.clone() };
-        let Answer { payload, replica, mut headers } = self.engine.start(turn).await?;
-        if let Payload::Stream { verbatim: true, .. } = payload {
-            client.start_relay(std::mem::take(&mut headers), replica);
-        }
-        headers.remove(http::header::CONTENT_TYPE);
-        let mut feed = payload.into_feed();
-        let first = self.first_events(&mut feed, client);
+        let Started { mut updates, replica, headers } = self.producer.start(turn).await?;
+        client.replica = replica;
+        client.headers = headers;
+        let first = first_events(&mut updates, client);
         let mut first = tokio::time::timeout(self.limits.task_time, first)
             .await
             .map_err(|_| Error::timed_out(self.limits.task_time))??;
 
-        let id = normalise(&mut first, &call, reopened.as_ref().map(|task| &task.now.task))?;
+        let originals = client.direct.is_some().then(|| first.frames.clone());
+        let id = normalise(&mut first.frames, &call, reopened.as_ref().map(|task| &task.now.task))?;
         let continued = reopened.take_if(|task| task.now.task.ids.task.as_ref() == Some(&id));
         let mut about = call.related(Operation::Cancel, Some(id.clone()));
-        (about.placement, about.witnesses) = (Placement::on(replica), call.witnesses.clone());
-        let journal = self.journal_of(&about);
-        let (saved, lease, unwritten) = match continued {
+        about.placement = Placement::on(replica);
+        let stored_task = self.stored_task_of(&about);
+        let (saved, lease, first_term) = match continued {
             Some(Reopened { now, lease, .. }) => (now, lease, None),
             None => {
-                let (lease, term) = self.holder.leases.first(journal.key.digest, self.whereabouts(&about));
+                let (lease, term) = self.holder.leases.first(stored_task.key.digest, self.whereabouts(&about));
                 // Numbered from the clock, so that a reused id cannot meet the batches of the task that had it.
                 let head = Head { replica, session: call.session.clone(), ..running_head(&Head::default()) };
                 (Saved { next: head.began as u64, head, ..Saved::default() }, lease, Some(term))
             }
         };
-        let (next, live) = (saved.next, Live::new(saved, stop));
-        let published = live.join().1;
-        let mut run = Run::new(self.clone(), about.clone(), live.clone(), lease, unwritten, client.relay.take());
-        run.commit(first).await;
+        let (next, running) = (saved.next, RunningTurn::new(saved, stop));
+        let published = running.join().1;
+        let mut run = Run::new(NewRun {
+            held: self.clone(),
+            call: about.clone(),
+            running: running.clone(),
+            lease,
+            first_term,
+            direct_client: client.direct.take(),
+        });
+        run.commit(first, originals).await;
         stop_on_failure.disarm();
-        if let Some(opened) = client.opened.take() {
-            let answer = Answer { replica, headers, ..Answer::of_feed(self.clone().tail(about, next, published)) };
-            let _ = opened.send(Ok(Opened { answer, live: Some(live) }));
-        }
-        Ok((run, feed))
-    }
-
-    /// The first batch that has an event in it.
-    async fn first_events(&self, feed: &mut Feed, client: &mut FirstClient) -> Result<Batch, Error> {
-        loop {
-            let Some(batch) = feed.next().await.transpose()? else {
-                // The agent's stream ended in good order, so a client who has its bytes has all of it.
-                client.relay = None;
-                return Err(Error::ended_early());
-            };
-            if batch.iter().any(|item| item.event().is_some()) {
-                return Ok(batch);
-            }
-            if let Some(relay) = &client.relay {
-                let _ = relay.send(Ok(batch)).await;
-            }
-        }
+        client.answer(Payload::Stream(self.clone().tail(about, next, published).boxed()), Some(running));
+        Ok((run, updates))
     }
 
     async fn reopen(&self, call: &Call, before: Saved) -> Result<Reopened, Error> {
-        let journal = self.journal_of(call);
+        let stored_task = self.stored_task_of(call);
         if before.head.is_running() {
             return Err(busy());
         }
-        let acquire = || self.holder.leases.acquire(journal.key.digest, self.whereabouts(call));
+        let acquire = || self.holder.leases.acquire(stored_task.key.digest, self.whereabouts(call));
         let lease = match acquire().await? {
             Some(lease) => lease,
             None => {
                 // Another gateway stores the question a moment before it lets go of the task.
-                tokio::time::sleep(super::tail::POLL_GAP * 3).await;
+                tokio::time::sleep(POLL_GAP * 3).await;
                 acquire().await?.ok_or_else(busy)?
             }
         };
@@ -160,7 +147,7 @@ impl Held {
         fold.apply(Event::status(Default::default(), Status::now(State::Working, None)));
         fold.remember(sent_message(call, call.ids().task.as_ref()));
         let working = Saved { task: fold.into_task(), ..before.clone() };
-        match journal.rewrite(working, running_head(&before.head)).await {
+        match stored_task.rewrite(working, running_head(&before.head)).await {
             Ok(Some(now)) => Ok(Reopened { before, now, lease }),
             failed => {
                 lease.release().await;
@@ -172,6 +159,26 @@ impl Held {
     pub(super) fn whereabouts(&self, call: &Call) -> Vec<u8> {
         let task = call.ids().task.clone().unwrap_or_default();
         encode(&Whereabouts { agent: self.name.clone(), caller: call.origin.caller.name.clone(), task })
+    }
+}
+
+/// The first update that has an event in it.
+async fn first_events(updates: &mut Updates, client: &mut FirstClient) -> Result<Update, Error> {
+    loop {
+        let Some(update) = updates.next().await.transpose()? else {
+            // The agent's stream ended in good order, so a client who has its bytes has all of it.
+            client.direct = None;
+            return Err(Error::ended_early());
+        };
+        if update.frames.iter().any(Frame::is_in_untouched_stream) {
+            client.go_direct();
+        }
+        if update.frames.iter().any(|frame| frame.event().is_some()) {
+            return Ok(update);
+        }
+        if let Some(direct) = &client.direct {
+            let _ = direct.send(Ok(update.frames)).await;
+        }
     }
 }
 
@@ -187,8 +194,7 @@ fn sent_message(call: &Call, task: Option<&Id>) -> Message {
 /// Makes a turn's first event a task with the client's message in it, or an update if the task is not new.
 /// Gives the task's id.
 fn normalise(first: &mut Batch, call: &Call, earlier: Option<&Task>) -> Result<Id, Error> {
-    let place = first.iter().position(|item| item.event().is_some()).unwrap_or_default();
-    let is_seen = matches!(first[place], Item::Seen(_));
+    let place = first.iter().position(|frame| frame.event().is_some()).unwrap_or_default();
     let event = match first.remove(place).into_event() {
         Some(Event::Message(message)) => Event::Task(fold::task_of(message)),
         event => event.ok_or_else(Error::ended_early)?,
@@ -211,34 +217,41 @@ fn normalise(first: &mut Batch, call: &Call, earlier: Option<&Task>) -> Result<I
         Event::Status(StatusUpdate { status, .. }) if status.state == State::Submitted => status.state = State::Working,
         _ => {}
     }
-    first.splice(place..place, events.into_iter().map(if is_seen { Item::Seen } else { Item::Event }));
+    first.splice(place..place, Frame::batch(events));
     Ok(id)
 }
 
 /// The client whose message began the turn.
 struct FirstClient {
     opened: Option<oneshot::Sender<Result<Opened, Error>>>,
-    relay: Option<Relay>,
+    direct: Option<DirectClient>,
+    replica: Option<ReplicaId>,
+    headers: HeaderMap,
 }
 
 impl FirstClient {
-    /// Answers at once with a stream that the agent's own bytes will be put into, at the client's pace.
-    fn start_relay(&mut self, headers: http::HeaderMap, replica: Option<ReplicaId>) {
-        let (relay, mut batches) = mpsc::channel(1);
-        let payload =
-            Payload::Stream { feed: stream::poll_fn(move |cx| batches.poll_recv(cx)).boxed(), verbatim: true };
+    /// Does nothing if it has been answered.
+    fn answer(&mut self, payload: Payload, running: Option<Arc<RunningTurn>>) {
         if let Some(opened) = self.opened.take() {
-            let _ = opened.send(Ok(Opened { answer: Answer { payload, replica, headers }, live: None }));
+            let answer = Answer { payload, replica: self.replica, headers: std::mem::take(&mut self.headers) };
+            let _ = opened.send(Ok(Opened { answer, running }));
         }
-        self.relay = Some(relay);
+    }
+
+    /// Answers at once, with a stream that the agent's own frames will be put into.
+    fn go_direct(&mut self) {
+        if self.opened.is_some() {
+            let (direct, mut batches) = mpsc::channel(1);
+            self.answer(Payload::Stream(stream::poll_fn(move |cx| batches.poll_recv(cx)).boxed()), None);
+            self.direct = Some(direct);
+        }
     }
 
     async fn fail(self, error: Error) {
-        match (self.opened, self.relay) {
-            (Some(opened), _) => drop(opened.send(Err(error))),
-
-            (_, Some(relay)) => drop(relay.send(Err(error)).await),
-            _ => {}
+        if let Some(opened) = self.opened {
+            let _ = opened.send(Err(error));
+        } else if let Some(direct) = self.direct {
+            let _ = direct.send(Err(error)).await;
         }
     }
 }

@@ -1,36 +1,42 @@
-//! One turn of a held task: each batch is folded, stored and then published, until the task settles.
+//! Drives one turn of a held task: each update is folded, stored, observed and then published, until it settles.
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::{sync::mpsc, time::timeout};
 
-use super::{Held, holder::Live, journal::Journal, tail::POLL_GAP, writer::Writer};
+use super::{
+    Held, Update, Updates,
+    running::{Published, RunningTurn},
+    stored::{POLL_GAP, StoredTask},
+    writer::Writer,
+};
 use crate::{
-    agent::{Batch, Call, Feed, Item},
+    agent::{Batch, Call, Frame, Source},
     net::Charge,
     protocol::{
         Error, Reason, fold,
         json::Json,
         model::{Event, State, Status, StatusUpdate},
     },
-    store::{Change, Lease, now},
+    store::{Change, Lease, now, retry},
 };
 
-/// Replaced statuses and artifacts stay in the journal, so it may be this many times the task's own limit.
-const JOURNAL_FACTOR: usize = 16;
+/// Replaced statuses and artifacts stay in the store, so its batches may be this many times the task's own limit.
+const STORED_FACTOR: usize = 16;
 /// When a task settles it is in memory as itself, as its snapshot, and as the store's copy of that.
 const COPIES: usize = 3;
 /// For how long a settled task is tried again while the store is down.
-const SAVE_RETRIES: u32 = 1200;
-const SAVE_RETRY_GAP: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_mins(10);
 
-/// Carries the agent's own bytes to a client that speaks as it does.
-pub(super) type Relay = mpsc::Sender<Result<Batch, Error>>;
+/// The client whose message began the turn, if it speaks as the agent does. It is sent the agent's own frames, at its
+/// own pace, in place of the task's events.
+pub(super) type DirectClient = mpsc::Sender<Result<Batch, Error>>;
 
 enum Ending {
     Settled,
-    /// The engine's stream ended before the task had settled: in good order, or else by breaking.
+    /// The producer's updates ended before the task had settled: in good order, or else by breaking.
     Early {
         error: Error,
         is_broken: bool,
@@ -41,42 +47,61 @@ enum Ending {
     Lost,
 }
 
+pub(super) struct NewRun {
+    pub held: Arc<Held>,
+    /// A cancel of this task. It also has the observers, and keeps the caller's in-flight slot.
+    pub call: Call,
+    pub running: Arc<RunningTurn>,
+    pub lease: Lease,
+    /// For a task that the store does not have yet: its lease's row, which is written with its own.
+    pub first_term: Option<Change>,
+    pub direct_client: Option<DirectClient>,
+}
+
 pub(super) struct Run {
     held: Arc<Held>,
-    /// A cancel of this task. It also keeps the caller's in-flight slot.
     call: Call,
-    journal: Journal,
-    live: Arc<Live>,
+    stored_task: StoredTask,
+    running: Arc<RunningTurn>,
     lease: Option<Arc<Lease>>,
     writer: Writer,
-    journal_bytes: usize,
+    stored_bytes: usize,
     memory: Charge,
-    relay: Option<Relay>,
+    direct_client: Option<DirectClient>,
+}
+
+/// A batch of events that has been folded into the task.
+struct Folded {
+    number: u64,
+    has_new_state: bool,
 }
 
 impl Run {
-    pub fn new(
-        held: Arc<Held>,
-        call: Call,
-        live: Arc<Live>,
-        lease: Lease,
-        first_term: Option<Change>,
-        relay: Option<Relay>,
-    ) -> Self {
-        let (journal, memory) = (held.journal_of(&call), held.memory.open());
-        held.holder.enter(journal.key, live.clone());
-        let stored = first_term.is_none().then(|| live.state.lock().head.clone());
-        let (writer, lease) = (Writer::new(journal.clone(), stored, first_term), Some(Arc::new(lease)));
-        Self { held, call, journal, live, lease, writer, journal_bytes: 0, memory, relay }
+    pub fn new(NewRun { held, call, running, lease, first_term, direct_client }: NewRun) -> Self {
+        let stored_task = held.stored_task_of(&call);
+        held.holder.enter(stored_task.key, running.clone());
+        let stored_head = first_term.is_none().then(|| running.state.lock().head.clone());
+        Self {
+            writer: Writer::new(stored_task.clone(), stored_head, first_term),
+            memory: held.memory.open(),
+            lease: Some(Arc::new(lease)),
+            stored_bytes: 0,
+            held,
+            call,
+            stored_task,
+            running,
+            direct_client,
+        }
     }
 
-    pub async fn drive(mut self, mut feed: Feed) {
+    pub async fn drive(mut self, mut updates: Updates) {
         let ending = match self.lease.clone() {
-            Some(lease) => self.watch_over(&mut feed, lease).await,
+            Some(lease) => self.until_ending(&mut updates, lease).await,
+            // The first update has settled the task.
             None => Ending::Settled,
         };
         match ending {
-            Ending::Settled => self.relay_rest(&mut feed).await,
+            Ending::Settled => self.read_rest(&mut updates).await,
             Ending::Lost => {}
             Ending::Stopped => self.settle(Status::now(State::Canceled, None), None).await,
             // An agent may just close the stream of a task that it has been told to cancel.
@@ -85,44 +110,45 @@ impl Run {
             }
             Ending::Early { error, is_broken } => {
                 self.settle(Status::saying(State::Failed, &error.message), None).await;
-                if let Some(relay) = self.relay.take().filter(|_| is_broken) {
-                    let _ = relay.send(Err(error)).await;
+                if let Some(client) = self.direct_client.take().filter(|_| is_broken) {
+                    let _ = client.send(Err(error)).await;
                 }
                 self.cancel_work().await;
             }
             Ending::OverLimit(error) => {
                 self.cancel_work().await;
-                let metadata = timeout(self.held.engine.grace(), last_metadata(&mut feed)).await.unwrap_or_default();
-                self.settle(Status::saying(State::Failed, &error.message), metadata).await;
-                if let Some(relay) = self.relay.take() {
-                    let _ = relay.send(Err(error)).await;
+                let metadata = timeout(self.held.producer.grace(), last_metadata(&mut updates)).await;
+                self.settle(Status::saying(State::Failed, &error.message), metadata.unwrap_or_default()).await;
+                if let Some(client) = self.direct_client.take() {
+                    let _ = client.send(Err(error)).await;
                 }
             }
         }
-        drop(feed);
+        drop(updates);
         self.close().await;
     }
 
     /// Fails a turn that cannot be carried on.
     pub async fn abandon(&mut self, why: &str) {
         self.settle(Status::saying(State::Failed, why), None).await;
-        let (engine, call, notes) = (self.held.engine.clone(), self.call.clone(), self.live.saved().notes);
-        self.held
-            .holder
-            .work
-            .spawn(async move { timeout(super::CANCEL_TIME, engine.cancel(&call, &notes, false)).await });
+        let producer = self.held.producer.clone();
+        let call = self.call.clone();
+        let notes = self.running.saved().notes;
+        let cancel = async move { timeout(super::CANCEL_TIME, producer.cancel(&call, &notes, false)).await };
+        self.held.holder.work.spawn(cancel);
         self.close().await;
     }
 
-    async fn watch_over(&mut self, feed: &mut Feed, lease: Arc<Lease>) -> Ending {
+    async fn until_ending(&mut self, updates: &mut Updates, lease: Arc<Lease>) -> Ending {
         let limit = self.held.limits.task_time;
-        let spent = Duration::from_micros((now() - self.live.state.lock().head.began).try_into().unwrap_or(0));
-        let (stop_requested, grace) = (self.stop_requested(), self.held.engine.grace());
+        let spent = Duration::from_micros((now() - self.running.state.lock().head.began).try_into().unwrap_or(0));
+        let stop_requested = self.stop_requested();
+        let grace = self.held.producer.grace();
         // Once the task has settled, the lease is given up and must not be renewed.
-        let settled = self.live.settled.clone();
+        let settled = self.running.settled.clone();
         tokio::select! {
             biased;
-            ending = self.pump(feed) => ending,
+            ending = self.take_updates(updates) => ending,
             Some(()) = settled.run_until_cancelled(lease.keep()) => Ending::Lost,
             () = async { stop_requested.await; tokio::time::sleep(grace).await } => Ending::Stopped,
             () = tokio::time::sleep(limit.saturating_sub(spent)) => {
@@ -134,11 +160,12 @@ impl Run {
 
     /// Returns once a cancel has arrived, here or at another gateway.
     fn stop_requested(&self) -> impl Future<Output = ()> + use<> {
-        let (journal, stop, turn) = (self.journal.clone(), self.live.stop.clone(), self.live.state.lock().head.turn);
-        let is_shared = self.held.holder.store.is_shared();
+        let stored_task = self.stored_task.clone();
+        let stop = self.running.stop.clone();
+        let turn = self.running.state.lock().head.turn;
         async move {
-            while is_shared && timeout(POLL_GAP * 2, stop.cancelled()).await.is_err() {
-                if journal.is_asked_to_stop(turn).await {
+            while stored_task.store.is_shared() && timeout(POLL_GAP * 2, stop.cancelled()).await.is_err() {
+                if stored_task.is_asked_to_stop(turn).await {
                     stop.cancel();
                 }
             }
@@ -146,27 +173,27 @@ impl Run {
         }
     }
 
-    async fn pump(&mut self, feed: &mut Feed) -> Ending {
-        let mut said = None;
-        while !self.live.settled.is_cancelled() {
-            let (size, limit) = (self.live.state.lock().fold.size(), self.held.limits.task_size);
-            if size > limit || self.journal_bytes > limit.saturating_mul(JOURNAL_FACTOR) {
+    async fn take_updates(&mut self, updates: &mut Updates) -> Ending {
+        let mut agents_error = None;
+        while !self.running.settled.is_cancelled() {
+            let size = self.running.state.lock().fold.size();
+            let limit = self.held.limits.task_size;
+            if size > limit || self.stored_bytes > limit.saturating_mul(STORED_FACTOR) {
                 return Ending::OverLimit(fold::too_large(limit));
             }
             if let Err(overflow) = self.memory.resize(size * COPIES) {
                 return Ending::OverLimit(overflow.into());
             }
-
-            match feed.next().await {
-                Some(Ok(batch)) => {
-                    said = batch
-                        .iter()
-                        .find_map(|item| if let Item::SeenError(error) = item { Some(error.clone()) } else { None })
-                        .or(said);
-                    self.commit(batch).await;
+            match updates.next().await {
+                Some(Ok(update)) => {
+                    agents_error = update.frames.iter().find_map(Frame::error).cloned().or(agents_error);
+                    let originals = self.copy_for_direct_client(&update.frames);
+                    self.commit(update, originals).await;
                 }
                 Some(Err(error)) => return Ending::Early { error, is_broken: true },
-                None => return Ending::Early { error: said.unwrap_or_else(Error::ended_early), is_broken: false },
+                None => {
+                    return Ending::Early { error: agents_error.unwrap_or_else(Error::ended_early), is_broken: false };
+                }
             }
             if self.writer.is_lost() {
                 return Ending::Lost;
@@ -175,94 +202,87 @@ impl Run {
         Ending::Settled
     }
 
+    fn copy_for_direct_client(&self, frames: &Batch) -> Option<Batch> {
+        self.direct_client.as_ref().filter(|client| !client.is_closed()).map(|_| frames.clone())
+    }
+
+    /// Ends the task with a status of the gateway's own. A direct client is not sent it, as the agent did not say it.
     async fn settle(&mut self, status: Status, metadata: Option<Json>) {
-        if self.live.settled.is_cancelled() {
+        if self.running.settled.is_cancelled() {
             return;
         }
-        let ids = self.live.state.lock().fold.ids().clone();
-        // Told as seen, so that it does not go to a client who is getting the agent's own bytes.
-        self.commit(vec![Item::Seen(Event::Status(StatusUpdate { ids, status, metadata, ..Default::default() }))])
-            .await;
+        let ids = self.running.state.lock().fold.ids().clone();
+        let frames = Frame::batch([Event::Status(StatusUpdate { ids, status, metadata, ..Default::default() })]);
+        self.commit(Update { frames, notes: None }, None).await;
     }
 
     async fn cancel_work(&self) {
-        self.live.stop.cancel();
-        let notes = self.live.state.lock().notes.clone();
-        let _ = timeout(Duration::from_secs(5), self.held.engine.cancel(&self.call, &notes, true)).await;
+        self.running.stop.cancel();
+        let notes = self.running.state.lock().notes.clone();
+        let _ = timeout(Duration::from_secs(5), self.held.producer.cancel(&self.call, &notes, true)).await;
     }
 
     /// Reads on to the stream's end: a direct client gets every byte, and the connection can be used again.
-    async fn relay_rest(&mut self, feed: &mut Feed) {
-        match self.relay.take() {
-            Some(relay) => {
+    async fn read_rest(&mut self, updates: &mut Updates) {
+        match self.direct_client.take() {
+            Some(client) => {
                 let rest = async {
-                    while let Some(batch) = feed.next().await
-                        && relay.send(batch).await.is_ok()
+                    while let Some(update) = updates.next().await
+                        && client.send(update.map(|update| update.frames)).await.is_ok()
                     {}
                 };
-                tokio::select! { () = rest => {}, () = relay.closed() => {} }
+                tokio::select! { () = rest => {}, () = client.closed() => {} }
             }
-            None => drop(timeout(Duration::from_millis(200), feed.count()).await),
+            None => drop(timeout(Duration::from_millis(200), updates.count()).await),
         }
     }
 
-    /// Folds a batch in, stores it, tells the witnesses and webhooks, and only then lets any client see it.
-    pub async fn commit(&mut self, batch: Batch) {
-        let (mut events, mut published, mut raw, mut notes) = (Vec::new(), Batch::new(), Batch::new(), None);
-        for item in batch {
-            match item {
-                Item::Event(event) | Item::Seen(event) => events.push(event),
-                Item::Comment(_) => published.push(item),
-                Item::Raw(_) | Item::SeenError(_) => raw.push(item),
-                Item::Notes(new) => notes = Some(new),
-            }
+    /// Folds an update in, stores it, shows it to the observers, and only then lets any client see it: subscribers get
+    /// its events, and a direct client the `originals`.
+    pub async fn commit(&mut self, Update { frames, notes }: Update, originals: Option<Batch>) {
+        let mut events = Vec::with_capacity(frames.len());
+        let mut comments = Batch::new();
+        for frame in frames {
+            if frame.is_comment() { comments.push(frame) } else { events.extend(frame.into_event()) }
         }
-        let mut number = None;
-        if !events.is_empty() || notes.is_some() {
-            let (old_state, new) = self.fold_in(&mut events, notes, &mut number).await;
-            let replica = self.live.state.lock().head.replica;
-            let has_new_state = old_state != new.status.state;
-            if has_new_state && !self.writer.is_lost() {
-                self.call.tell_witnesses(&new.ids, &new.status, replica).await;
-            }
-            if !self.writer.is_lost() {
-                let (held, live) = (&self.held, &self.live);
-                held.holder
-                    .notifier
-                    .notify(&held.name, self.call.caller(), &events, &|| live.saved().task, has_new_state)
-                    .await;
-            }
-        }
+        let has_news = !events.is_empty() || notes.is_some();
+        let folded = if has_news { Some(self.fold_and_store(&mut events, notes).await) } else { None };
         if self.writer.is_lost() {
             return;
         }
-        let is_settled = !self.live.state.lock().head.is_running();
+        let mut frames = Frame::batch(events);
+        if let Some(Folded { has_new_state, .. }) = folded {
+            let whole_task = || self.running.saved().task;
+            let source = Source::HeldTask { in_new_state: has_new_state.then_some(&whole_task) };
+            let replica = self.running.state.lock().head.replica;
+            // The task goes on whatever an observer makes of it.
+            let _ = self.call.observers.show(&mut frames, source, replica).await;
+        }
+        let is_settled = !self.running.state.lock().head.is_running();
         if is_settled && !self.writer.is_behind() {
             self.release().await;
         }
-        published.extend(events.into_iter().map(Item::Event));
-        if let Some(subscribers) =
-            self.live.state.lock().published.as_ref().filter(|_| number.is_some() || !published.is_empty())
+        frames.splice(..0, comments);
+        if let Some(subscribers) = self.running.state.lock().published.as_ref()
+            && (has_news || !frames.is_empty())
         {
-            let _ = subscribers.send((number, Arc::new(published)));
+            let _ =
+                subscribers.send(Published { number: folded.map(|folded| folded.number), frames: Arc::new(frames) });
         }
         if is_settled {
-            self.live.settled.cancel();
+            self.running.settled.cancel();
         }
-        if let Some(relay) = self.relay.as_ref().filter(|_| !raw.is_empty()) {
-            let _ = relay.send(Ok(raw)).await;
+        if let Some((client, originals)) = self.direct_client.as_ref().zip(originals) {
+            let _ = client.send(Ok(originals)).await;
         }
     }
 
-    /// Applies and stores events. Gives the state before them, and the task's ids and status after them.
-    async fn fold_in(
-        &mut self,
-        events: &mut Vec<Event>,
-        notes: Option<bytes::Bytes>,
-        number: &mut Option<u64>,
-    ) -> (State, StatusUpdate) {
-        let (old_state, new, changes, head) = {
-            let state = &mut *self.live.state.lock();
+    /// Leaves in `events` those that were taken.
+    async fn fold_and_store(&mut self, events: &mut Vec<Event>, notes: Option<Bytes>) -> Folded {
+        let mut changes = Vec::new();
+        let folded;
+        let head = {
+            let state = &mut *self.running.state.lock();
             let old_state = state.fold.status().state;
             // What comes after the event that passes the limit is not taken, so the task cannot complete past it.
             let limit = self.held.limits.task_size.max(state.fold.size());
@@ -270,7 +290,7 @@ impl Run {
                 if state.fold.size() > limit {
                     return false;
                 }
-                // Whatever ids the engine gives later, the task keeps those that it is stored under.
+                // Whatever ids the producer gives later, the task keeps those that it is stored under.
                 if let Some(ids) = event.task_ids_mut().filter(|_| state.fold.ids().task.is_some()) {
                     ids.clone_from(state.fold.ids());
                 }
@@ -278,60 +298,56 @@ impl Run {
                 true
             });
             let is_last = state.fold.status().state.is_settled();
-            let mut changes = vec![self.journal.batch(*number.insert(state.next), events, is_last)];
-            self.journal_bytes += changes[0].value.as_ref().map_or(0, Vec::len);
+            folded = Folded { number: state.next, has_new_state: state.fold.status().state != old_state };
+            changes.push(self.stored_task.batch(state.next, events, is_last));
+            self.stored_bytes += changes[0].value.as_ref().map_or(0, Vec::len);
             state.next += 1;
             state.head.turn.take_if(|_| is_last);
             let has_notes = notes.map(|notes| state.notes = notes).is_some();
             if is_last || self.writer.needs_snapshot() {
-                changes.extend(self.journal.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next));
+                changes.extend(self.stored_task.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next));
             } else if has_notes {
-                changes.push(self.journal.notes(&state.notes));
+                changes.push(self.stored_task.notes(&state.notes));
             }
-            let new = StatusUpdate {
-                ids: state.fold.ids().clone(),
-                status: state.fold.status().clone(),
-                ..Default::default()
-            };
-            (old_state, new, changes, state.head.clone())
+            state.head.clone()
         };
-        self.writer.write(changes, head).await;
-        (old_state, new)
+        // The writer remembers a failure, and the next write makes up for it.
+        let _ = self.writer.write(changes, head).await;
+        folded
     }
 
     async fn release(&mut self) {
         if let Some(lease) = self.lease.take() {
             lease.release().await;
         }
-        self.held.holder.leave(&self.journal.key, &self.live);
+        self.held.holder.leave(&self.stored_task.key, &self.running);
     }
 
     async fn close(&mut self) {
-        self.live.state.lock().published = None;
-        self.relay = None;
-        for _ in 0..SAVE_RETRIES {
-            if !self.writer.is_behind() || self.writer.is_lost() {
-                break;
-            }
-            tokio::time::sleep(SAVE_RETRY_GAP).await;
-            let (changes, head) = {
-                let state = &mut *self.live.state.lock();
-                (
-                    self.journal.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next),
-                    state.head.clone(),
-                )
+        self.running.state.lock().published = None;
+        self.direct_client = None;
+        if self.writer.is_behind() && !self.writer.is_lost() {
+            let writer = tokio::sync::Mutex::new(&mut self.writer);
+            let write_whole = || async {
+                let (changes, head) = {
+                    let state = &mut *self.running.state.lock();
+                    let changes =
+                        self.stored_task.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next);
+                    (changes, state.head.clone())
+                };
+                writer.lock().await.write(changes, head).await
             };
-            self.writer.write(changes, head).await;
+            retry(PATIENCE, write_whole).await;
         }
         self.release().await;
-        self.live.settled.cancel();
+        self.running.settled.cancel();
     }
 }
 
-/// What a stopped engine last says of its task.
-async fn last_metadata(feed: &mut Feed) -> Option<Json> {
-    while let Some(Ok(batch)) = feed.next().await {
-        for event in batch.into_iter().filter_map(Item::into_event) {
+/// What a stopped producer last says of its task.
+async fn last_metadata(updates: &mut Updates) -> Option<Json> {
+    while let Some(Ok(update)) = updates.next().await {
+        for event in update.frames.into_iter().filter_map(Frame::into_event) {
             if let Event::Status(update) = event
                 && update.status.state.is_settled()
             {

@@ -1,13 +1,14 @@
-//! The engine for an agent that has only a streaming send and a cancel.
+//! The producer for an agent that has only a streaming send and a cancel.
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
 
-use super::{Engine, Turn};
+use super::{Producer, Started, Turn, Update, Updates};
 use crate::{
-    agent::{Agent, Answer, Call, Feed},
+    agent::{Agent, Answer, Call},
     protocol::{Error, Operation, json::Json, model::Task},
     upstream::Remote,
 };
@@ -15,17 +16,19 @@ use crate::{
 pub struct StreamOnly(pub Arc<Remote>);
 
 #[async_trait]
-impl Engine for StreamOnly {
-    async fn start(&self, Turn { mut call, .. }: Turn) -> Result<Answer, Error> {
+impl Producer for StreamOnly {
+    async fn start(&self, Turn { mut call, .. }: Turn) -> Result<Started, Error> {
         if call.operation() != Operation::Stream {
             call.client = None;
             call.edit().operation = Operation::Stream;
         }
         call.reads_every_event = true;
-        self.0.clone().perform(call).await
+        let Answer { payload, replica, headers } = self.0.clone().perform(call).await?;
+        let updates = payload.into_feed().map_ok(|frames| Update { frames, notes: None }).boxed();
+        Ok(Started { updates, replica, headers })
     }
 
-    fn resume(&self, _: Turn, _: &Task) -> Option<Feed> {
+    fn resume(&self, _: Turn, _: &Task) -> Option<Updates> {
         None
     }
 

@@ -9,19 +9,19 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Held, holder::Published};
+use super::{Held, running::Published, stored::POLL_GAP};
 use crate::{
-    agent::{Batch, Call, Item},
-    protocol::{Error, fold, model::Event},
+    agent::{Batch, Call, Frame},
+    protocol::{Error, fold, progress::Progress},
 };
 
-/// How often the store is asked about a task that another gateway holds.
-pub(super) const POLL_GAP: Duration = Duration::from_millis(100);
 /// A task may wait long for its client, so it is asked about ever less often.
 const LONGEST_GAP: Duration = Duration::from_secs(2);
 
-fn settles(batch: &Batch) -> bool {
-    batch.iter().filter_map(Item::event).filter_map(Event::state).next_back().is_some_and(|state| state.is_settled())
+fn ends_turn(batch: &Batch) -> bool {
+    let mut progress = Progress::in_task();
+    batch.iter().filter_map(Frame::event).for_each(|event| progress.note(event));
+    progress.may_end()
 }
 
 impl Held {
@@ -33,10 +33,10 @@ impl Held {
         next: u64,
     ) -> impl Stream<Item = Result<Batch, Error>> {
         try_stream! {
-            let (journal, deadline) = (self.journal_of(&call), Instant::now() + self.limits.stream_idle);
+            let (stored_task, deadline) = (self.stored_task_of(&call), Instant::now() + self.limits.stream_idle);
             let mut gap = POLL_GAP;
-            while journal.head().await?.is_some_and(|head| head.began == began && head.first <= next) {
-                // The silence is the client's own, so it is no error.
+            while stored_task.head().await?.is_some_and(|head| head.began == began && head.first <= next) {
+                // It is the client that has not answered, so the stream ends without an error.
                 if Instant::now() >= deadline {
                     return;
                 }
@@ -57,18 +57,17 @@ impl Held {
         mut published: Option<Receiver<Published>>,
     ) -> impl Stream<Item = Result<Batch, Error>> {
         try_stream! {
-            let journal = self.journal_of(&call);
+            let stored_task = self.stored_task_of(&call);
             loop {
                 'in_order: loop {
-                    // What the store must supply: the batches up to one that has been received, or as many as it has.
                     let received = match &mut published {
                         Some(receiver) => match receiver.recv().await {
-                            Ok((None, comments)) => {
+                            Ok(Published { number: None, frames: comments }) => {
                                 yield Arc::unwrap_or_clone(comments);
                                 continue;
                             }
-                            Ok((Some(number), _)) if number < next => continue,
-                            Ok((Some(number), batch)) => Some((number, batch)),
+                            Ok(Published { number: Some(number), .. }) if number < next => continue,
+                            Ok(Published { number: Some(number), frames }) => Some((number, frames)),
                             Err(RecvError::Lagged(_)) => continue,
                             Err(RecvError::Closed) => {
                                 published = None;
@@ -77,22 +76,23 @@ impl Held {
                         },
                         None => None,
                     };
+                    // The store supplies those that were missed, or all if the turn does not run here.
                     let until = received.as_ref().map_or(u64::MAX, |(number, _)| *number);
                     while next < until {
-                        let head = if received.is_some() { None } else { journal.head().await? };
-                        let stored = journal.batches(next).await?;
+                        let head = if received.is_some() { None } else { stored_task.head().await? };
+                        let stored = stored_task.batches(next).await?;
                         if stored.is_empty() {
                             if head.is_none_or(|head| !head.is_running() || head.first > next) {
                                 break 'in_order;
                             }
-                            if !self.holder.leases.is_held(&journal.key.digest).await? {
+                            if !self.holder.leases.is_held(&stored_task.key.digest).await? {
                                 self.current(&call).await?;
                             }
                             tokio::time::sleep(POLL_GAP).await;
                         }
                         for events in stored.into_iter().take((until - next).try_into().unwrap_or(usize::MAX)) {
-                            let batch = Item::batch(events);
-                            let is_last = settles(&batch);
+                            let batch = Frame::batch(events);
+                            let is_last = ends_turn(&batch);
                             next += 1;
                             yield batch;
                             if is_last {
@@ -101,7 +101,7 @@ impl Held {
                         }
                     }
                     if let Some((_, batch)) = received {
-                        let is_last = settles(&batch);
+                        let is_last = ends_turn(&batch);
                         next += 1;
                         yield Arc::unwrap_or_clone(batch);
                         if is_last {
@@ -112,7 +112,7 @@ impl Held {
                 // Some batches are not to be had, so the client is brought up to date with each artifact whole.
                 let saved = self.current(&call).await?.ok_or_else(Error::task_not_found)?;
                 let is_settled = saved.task.status.state.is_settled();
-                yield Item::batch(fold::unfold(saved.task));
+                yield Frame::batch(fold::unfold(saved.task));
                 if is_settled {
                     return;
                 }

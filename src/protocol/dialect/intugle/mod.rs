@@ -1,18 +1,45 @@
 //! Intugle: snake_case, text-only parts, and bare events of its own.
 
+pub mod cache;
 mod read;
 mod write;
 
-use super::spelling::{Spelling, decode_base64, unless_empty};
+use super::{
+    description::{Agents, Clients, Description, StreamRefusal},
+    spelling::{Spelling, decode_base64, unless_empty},
+    v1::{self, V1},
+};
 use crate::protocol::{
-    Error, Operation, Reason,
-    dialect::v1::V1,
+    Dialect, Error, Operation, Reason,
     json::{Json, Key, Out, Value},
     model::{Content, Part, Request, State, Task},
     stash,
 };
 pub use read::EventReader;
 pub use write::EventWriter;
+
+pub const DESCRIPTION: Description = Description {
+    name: "intugle",
+    spelling: Dialect::Intugle,
+    methods: &[(Operation::Stream, "message/send"), (Operation::Cancel, "task/cancel")],
+    version: None,
+    extensions_header: "a2a-extensions",
+    own_headers: &["x-extra-params", cache::HEADER],
+    clients: Clients {
+        endpoint_path: "/a2a",
+        pinned_path: Some("/intugle"),
+        stream_refusal: StreamRefusal::EventIfInternal,
+    },
+    agents: Agents {
+        keep_tasks: false,
+        notifications: None,
+        have_extended_card: false,
+        may_reopen_tasks: true,
+        answer_cancel_with_task: false,
+        send_bare_events: true,
+        ..v1::DESCRIPTION.agents
+    },
+};
 
 const TEXT: &str = "text/plain";
 const JSON: &str = "application/json";

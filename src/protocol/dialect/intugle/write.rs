@@ -63,6 +63,11 @@ impl EventWriter {
         Ok(())
     }
 
+    /// For a client that has had `task.created` from the agent itself.
+    pub fn skip_opening(&mut self, task: Option<&Id>) {
+        self.task = self.task.take().or(task.map(detach));
+    }
+
     /// About how many bytes of artifacts it keeps.
     pub fn size(&self) -> usize {
         self.size

@@ -12,7 +12,7 @@ mod tests;
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::{
-    scan::{Malformed, Scanned},
+    malformed::{Malformed, Scanned},
     token::{atom, byte, space},
 };
 use kinds::{Kinds, Strings};

@@ -6,7 +6,7 @@ use super::{
     kinds::Kinds,
     mask::{BLOCK, LANE, Mask, lane_places},
 };
-use crate::protocol::json::scan::{MAX_DEPTH, Malformed, Scanned};
+use crate::protocol::json::malformed::{MAX_DEPTH, Malformed, Scanned};
 
 pub struct Nesting {
     /// The bracket that is open at each depth.

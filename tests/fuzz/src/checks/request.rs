@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{WIRES, assert_json, lenient::Named, paths, scanner, split_head};
 use crate::protocol::{
-    Binding, Error, Operation, Wire,
+    Binding, Dialect, Error, Operation, Wire,
     binding::{Envelope, Prepared, Received, grpc, json_rpc, rest},
     json::Out,
     model::Request,
@@ -30,9 +30,9 @@ pub fn check(input: &[u8]) {
 type Read = (Envelope, Result<Received, Error>);
 
 fn read_json_rpc(head: &str, body: &[u8]) -> Read {
-    let pinned_to_intugle = head == "intugle";
-    let version = Some(head).filter(|_| !pinned_to_intugle);
-    let hints = json_rpc::Hints { version, pinned_to_intugle, extension_methods: &["x/extension".to_owned()] };
+    let pinned = (head == "intugle").then_some(Dialect::Intugle);
+    let version = Some(head).filter(|_| pinned.is_none());
+    let hints = json_rpc::Hints { version, pinned, extension_methods: &["x/extension".to_owned()] };
     let mut envelope = Envelope::new(Binding::JsonRpc);
     let read = json_rpc::read_request(Bytes::copy_from_slice(body), &hints, &mut envelope);
     if let Ok(Received { request, .. }) = &read {

@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 
-use crate::protocol::sse::{self, Framer};
+use crate::protocol::sse::{self, Splitter};
 
 pub fn check(input: &[u8]) {
     let Some((sizes, stream)) = input.split_first_chunk::<4>() else { return };
@@ -29,14 +29,14 @@ pub fn check_chunked(stream: &[u8], sizes: &[usize]) {
 
 /// Each event's data, and all the comments.
 pub fn frame(stream: &[u8], sizes: &[usize], line_events: bool) -> (Vec<Bytes>, Vec<u8>) {
-    let (mut framer, mut frames) = (Framer::new(line_events), Vec::new());
+    let (mut splitter, mut frames) = (Splitter::new(line_events), Vec::new());
     let (mut rest, mut sizes) = (Bytes::copy_from_slice(stream), sizes.iter().cycle());
     while !rest.is_empty() {
-        framer.push(rest.split_to(rest.len().min(*sizes.next().unwrap())));
-        frames.extend(std::iter::from_fn(|| framer.next_frame()));
+        splitter.push(rest.split_to(rest.len().min(*sizes.next().unwrap())));
+        frames.extend(std::iter::from_fn(|| splitter.next_section()));
     }
-    frames.extend(framer.finish());
-    assert_eq!(framer.buffered(), 0);
+    frames.extend(splitter.finish());
+    assert_eq!(splitter.buffered(), 0);
     assert_eq!(frames.iter().map(|frame| &frame.raw[..]).collect::<Vec<_>>().concat(), stream);
     let comments = frames.iter().flat_map(|frame| frame.comments.clone()).collect();
     (frames.into_iter().filter_map(|frame| frame.data).collect(), comments)

@@ -10,10 +10,10 @@ use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-async fn pair() -> io::Result<(BatchedSocket, TcpStream)> {
+async fn pair() -> io::Result<(DeferredSocket, TcpStream)> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let near = TcpStream::connect(listener.local_addr()?).await?;
-    Ok((BatchedSocket::new(near), listener.accept().await?.0))
+    Ok((DeferredSocket::new(near), listener.accept().await?.0))
 }
 
 async fn all_of(mut socket: TcpStream) -> io::Result<Vec<u8>> {
@@ -23,9 +23,9 @@ async fn all_of(mut socket: TcpStream) -> io::Result<Vec<u8>> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn writes_of_any_size_arrive_in_order_on_more_sockets_than_a_batch_takes() -> io::Result<()> {
+async fn writes_of_any_size_arrive_in_order_on_more_sockets_than_a_queue_takes() -> io::Result<()> {
     let mut checks = tokio::task::JoinSet::new();
-    for seed in 0..2 * BATCH_SOCKETS as u64 {
+    for seed in 0..2 * QUEUED_SOCKETS as u64 {
         let ((mut near, far), mut random) = (pair().await?, fastrand::Rng::with_seed(seed));
         let sent: Vec<u8> = (0..100_000).map(|place| (place % 251) as u8).collect();
         checks.spawn(async move {
@@ -45,7 +45,7 @@ async fn writes_of_any_size_arrive_in_order_on_more_sockets_than_a_batch_takes()
     checks.join_all().await.into_iter().collect()
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn what_was_flushed_is_sent_although_the_socket_is_dropped() -> io::Result<()> {
     let (mut near, far) = pair().await?;
     near.write_all(b"last words").await?;
@@ -55,7 +55,7 @@ async fn what_was_flushed_is_sent_although_the_socket_is_dropped() -> io::Result
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn what_a_full_socket_left_behind_is_sent_while_its_writer_only_reads() -> io::Result<()> {
     let (mut near, mut far) = pair().await?;
     let mut sent = 0;
@@ -73,7 +73,23 @@ async fn what_a_full_socket_left_behind_is_sent_while_its_writer_only_reads() ->
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_shutdown_waits_for_what_a_full_socket_left_behind() -> io::Result<()> {
+    let (mut near, far) = pair().await?;
+    let mut sent = 0;
+    while let Ok(written) = timeout(Duration::from_millis(300), near.write(&[0; 4000])).await {
+        sent += written?;
+        tokio::time::sleep(Duration::ZERO).await;
+    }
+    assert!(!near.0.lock().held.is_empty());
+    let received = tokio::spawn(all_of(far));
+    near.shutdown().await?;
+    drop(near);
+    assert_eq!(received.await??.len(), sent);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_writer_learns_that_the_other_side_has_gone() -> io::Result<()> {
     let (mut near, far) = pair().await?;
     drop(far);
@@ -86,8 +102,8 @@ async fn a_writer_learns_that_the_other_side_has_gone() -> io::Result<()> {
     Ok(timeout(PATIENCE, writing).await?)
 }
 
-#[tokio::test]
-async fn a_reset_that_a_batch_met_does_not_read_as_an_orderly_end() -> io::Result<()> {
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_reset_that_a_queue_met_does_not_read_as_an_orderly_end() -> io::Result<()> {
     let (mut near, far) = pair().await?;
     far.set_zero_linger()?;
     drop(far);

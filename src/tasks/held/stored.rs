@@ -23,11 +23,15 @@ const SNAPSHOT: &[u8] = b"task";
 const NOTES: &[u8] = b"notes";
 const STOP: &[u8] = b"stop";
 
+/// How often the store is asked about a task that another gateway holds.
+pub const POLL_GAP: Duration = Duration::from_millis(100);
+
 const BATCHES_AT_ONCE: u64 = 32;
 /// How long the batch that settles a task is kept for subscribers at other gateways.
 const LAST_BATCH_TIME: Duration = Duration::from_mins(10);
 
-/// Every write is on condition that this has not changed, so a gateway that has lost the task cannot write to it.
+/// Also the fencing token: each write is on condition that it has not changed, so a gateway that has lost the task
+/// cannot write to it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     /// Names the turn that is running, across takeovers.
@@ -57,14 +61,14 @@ pub struct Saved {
 }
 
 #[derive(Clone)]
-pub struct Journal {
+pub struct StoredTask {
     pub store: Arc<dyn Store>,
     pub key: Key,
     retention: Retention,
     task_time: Duration,
 }
 
-impl Journal {
+impl StoredTask {
     pub fn new(store: Arc<dyn Store>, key: Key, retention: Retention, task_time: Duration) -> Self {
         Self { store, key, retention, task_time }
     }

@@ -4,35 +4,36 @@ use std::sync::Arc;
 
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::Supplied;
+use super::Emulation;
 use crate::{
-    agent::{Agent, Answer, Batch, Call, Item, Payload, Placement},
+    agent::{Agent, Answer, Batch, Call, Frame, Payload, Placement},
     protocol::{
         Error, Operation, Reason,
         model::{Event, Task},
     },
 };
 
-const MAX_EARLY_ITEMS: usize = 10_000;
+const MAX_EARLY_FRAMES: usize = 10_000;
 
-impl Supplied {
+impl Emulation {
     /// A 0.3 subscription has no opening task, so the gateway gets one. It subscribes first, to miss nothing.
     ///
     /// A 0.3 agent has no stream for a task between turns (the official server calls it not found), so that is polled.
     pub(super) async fn subscribe(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
         let mut get = call.related(Operation::Get, call.ids().task.clone());
+        let is_untouched = self.remote.keeps_bytes(&call);
         let mut answer = match self.remote.clone().perform(call).await {
             Err(error) if error.reason == Reason::TaskNotFound => {
                 return self.follow(get.clone(), self.remote.clone().perform(get).await?, true);
             }
             answer => answer?,
         };
-        let Payload::Stream { feed, verbatim: false } = &mut answer.payload else { return Ok(answer) };
+        let (Payload::Stream(feed), false) = (&mut answer.payload, is_untouched) else { return Ok(answer) };
         get.placement = Placement::on(answer.replica);
         let task = self.remote.clone().perform(get.clone()).await?.into_task()?;
         let (mut early, mut ending) = (Batch::new(), None);
         while ending.is_none()
-            && early.len() < MAX_EARLY_ITEMS
+            && early.len() < MAX_EARLY_FRAMES
             && let Some(next) = feed.next().now_or_never()
         {
             match next {
@@ -40,7 +41,7 @@ impl Supplied {
                 ended => ending = Some(ended),
             }
         }
-        let has_events = early.iter().any(|item| item.event().is_some());
+        let has_events = early.iter().any(|frame| frame.event().is_some());
         let has_no_stream = matches!(&ending, Some(Some(Err(error))) if error.reason == Reason::TaskNotFound);
         let is_over = task.status.state.is_terminal();
         if task.status.state.is_interrupted() || (!has_events && (is_over || has_no_stream)) {
@@ -54,17 +55,17 @@ impl Supplied {
     }
 }
 
-/// The task, and then the items that arrived while it was fetched, less the chunks that it already has.
+/// The task, and then the frames that arrived while it was fetched, less the chunks that it already has.
 fn open_with(task: Task, mut early: Batch) -> Batch {
     if task.status.state.is_terminal() {
         early.clear();
     }
-    if early.iter().find_map(Item::event).is_some_and(|first| matches!(first, Event::Task(_))) {
+    if early.iter().find_map(Frame::event).is_some_and(|first| matches!(first, Event::Task(_))) {
         return early;
     }
     for artifact in &task.artifacts {
-        let chunk_of = |item: &Item| match item {
-            Item::Event(Event::Artifact(update)) if update.artifact.id == artifact.id => {
+        let chunk_of = |frame: &Frame| match frame.event() {
+            Some(Event::Artifact(update)) if update.artifact.id == artifact.id => {
                 Some((update.append, update.artifact.parts.clone()))
             }
             _ => None,
@@ -76,10 +77,12 @@ fn open_with(task: Task, mut early: Batch) -> Batch {
                 repeated = count + 1;
             }
         }
-        early.retain(|item| {
-            chunk_of(item).is_none() || repeated.checked_sub(1).inspect(|left| repeated = *left).is_none()
+        early.retain(|frame| {
+            let is_repeat = repeated > 0 && chunk_of(frame).is_some();
+            repeated -= usize::from(is_repeat);
+            !is_repeat
         });
     }
-    early.insert(0, Item::Event(Event::Task(task)));
+    early.insert(0, Event::Task(task).into());
     early
 }

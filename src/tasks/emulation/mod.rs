@@ -1,5 +1,7 @@
-//! The layer that supplies what a remote agent lacks: waiting, streaming, or everything but a stream.
+//! The innermost layer of a remote agent. It emulates what the agent lacks: waiting for a task and streaming it, by
+//! polling, or everything but a stream, by holding the task. Its answers are where the call's observers come in.
 
+mod poll;
 mod subscribe;
 
 use std::sync::Arc;
@@ -7,58 +9,61 @@ use std::sync::Arc;
 use async_stream::try_stream;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{
-    held::Held,
-    poll::{Pollers, Until},
-};
+use super::held::Held;
 use crate::{
-    agent::{Agent, Answer, Call, Item, Pending, Placement},
-    protocol::{Dialect, Error, Operation, Reason, fold, model::Event},
+    agent::{Agent, Answer, Call, Frame, Pending, Placement, Source},
+    protocol::{Error, Operation, fold, model::Event},
     upstream::Remote,
 };
+use poll::{Pollers, Until};
 
-pub struct Supplied {
+pub struct Emulation {
     remote: Arc<Remote>,
     /// Takes over where the agent turns out to be one whose tasks the gateway holds.
     held: Arc<Held>,
     pollers: Arc<Pollers>,
 }
 
-impl Agent for Supplied {
+impl Agent for Emulation {
     fn perform(self: Arc<Self>, call: Call) -> Pending {
-        let card = &call.profile.card;
+        if call.profile.is_held && call.operation() != Operation::Extension {
+            return self.held.clone().perform(call);
+        }
+        let observers = call.observers.clone();
+        let answer = self.answer(call);
+        Box::pin(async move { observers.show_answer(answer.await?, Source::Answer).await })
+    }
+}
+
+impl Emulation {
+    pub fn new(remote: Arc<Remote>, held: Arc<Held>) -> Arc<Self> {
+        Arc::new(Self { remote, held, pollers: Arc::default() })
+    }
+
+    fn answer(self: Arc<Self>, call: Call) -> Pending {
+        let profile = &call.profile;
         let is_direct = call.is_direct();
         match call.operation() {
-            Operation::Extension => self.remote.clone().perform(call),
-            _ if call.profile.is_held => self.held.clone().perform(call),
-            Operation::ExtendedCard if !card.extended => Box::pin(std::future::ready(Err(no_extended_card(&call)))),
-            Operation::Stream | Operation::Subscribe if !card.streaming => Box::pin(self.stream_by_polling(call)),
-            Operation::Send | Operation::Stream if !is_direct => Box::pin(self.see_through(call)),
-            Operation::Subscribe if !is_direct && call.profile.wire.dialect == Dialect::V03 => {
+            Operation::ExtendedCard if !profile.has_extended_card() => {
+                Box::pin(std::future::ready(Err(Error::no_extended_card(call.client_dialect()))))
+            }
+            Operation::Stream | Operation::Subscribe if !profile.card.streaming => {
+                Box::pin(self.stream_by_polling(call))
+            }
+            Operation::Send | Operation::Stream if !is_direct => Box::pin(self.send_until_settled(call)),
+            Operation::Subscribe if !is_direct && !profile.dialect.agents.open_subscription_with_task => {
                 Box::pin(self.subscribe(call))
             }
             _ => self.remote.clone().perform(call),
         }
     }
-}
-
-pub(super) fn no_extended_card(call: &Call) -> Error {
-    let reason = if call.client_dialect() == Some(Dialect::V03) { Reason::NoExtendedCard } else { Reason::Unsupported };
-    Error::new(reason, "The agent has no extended card")
-}
-
-impl Supplied {
-    pub fn new(remote: Arc<Remote>, held: Arc<Held>) -> Arc<Self> {
-        Arc::new(Self { remote, held, pollers: Arc::default() })
-    }
 
     /// Sends, and follows the task if the agent answers with it before it has settled.
-    async fn see_through(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
+    async fn send_until_settled(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
         let request = call.request();
         let (streams, history_length) = (request.operation.streams(), request.history_length);
         let waits = streams || request.return_immediately != Some(true);
-        let mut get = call.related(Operation::Get, None);
-        get.witnesses.clone_from(&call.witnesses);
+        let get = call.related(Operation::Get, None);
         let answer = self.remote.clone().perform(call).await?;
         if !waits || !matches!(answer.event(), Some(Event::Task(task)) if !task.status.state.is_settled()) {
             return Ok(answer);
@@ -69,8 +74,9 @@ impl Supplied {
     async fn wait(&self, mut get: Call, answer: Answer, history_length: Option<u32>) -> Result<Answer, Error> {
         let (replica, headers) = (answer.replica, answer.headers.clone());
         let task = answer.into_task()?;
-        get.tell_witnesses(&task.ids, &task.status, replica).await;
-        get.origin.presence.pulse.start();
+        // The client may leave before the task settles, and must still be its owner.
+        get.observers.show(&mut [Event::Task(task.clone()).into()], Source::Answer, replica).await?;
+        get.origin.guard.keep_alive.start();
         (get.edit().ids, get.placement) = (task.ids, Placement::on(replica));
         let settled =
             self.pollers.watch(&self.remote, get, Until::Settled).first(|task| task.status.state.is_settled());
@@ -81,12 +87,12 @@ impl Supplied {
     }
 
     async fn stream_by_polling(self: Arc<Self>, mut call: Call) -> Result<Answer, Error> {
-        call.origin.presence.pulse.start();
+        call.origin.guard.keep_alive.start();
         let (get, is_subscription) = (call.related(Operation::Get, None), call.operation() == Operation::Subscribe);
         call.client = None;
         let request = call.edit();
         request.operation = if is_subscription { Operation::Get } else { Operation::Send };
-        // At once, an agent may answer a follow-up with the task as it was, which would pass for its next question.
+        // A follow-up waits: told not to, an agent may return the task as it was, which would pass for a new question.
         request.return_immediately = Some(request.ids.task.is_none());
         let answer = self.remote.clone().perform(call).await?;
         match answer.event() {
@@ -101,20 +107,20 @@ impl Supplied {
         let (replica, headers) = (answer.replica, answer.headers.clone());
         let mut known = Arc::new(answer.into_task()?);
         if is_subscription && known.status.state.is_terminal() {
-            return Err(finished());
+            return Err(Error::task_finished());
         }
         (get.edit().ids, get.placement) = (known.ids.clone(), Placement::on(replica));
         let (pollers, remote) = (self.pollers.clone(), self.remote.clone());
         let idle_time = remote.settings.limits.stream_idle;
         let feed = try_stream! {
-            yield vec![Item::Event(Event::Task((*known).clone()))];
+            yield Frame::batch([Event::Task((*known).clone())]);
             if is_subscription && known.status.state.is_interrupted() {
                 let readings = pollers.watch(&remote, get.clone(), Until::Resumed(known.status.clone()));
                 let resumed = readings.first(|task| task.status != known.status);
-                // The silence is the client's own, so it is no error.
+                // It is the client that has not answered, so the stream ends without an error.
                 let Ok(task) = timeout(idle_time, resumed).await else { return };
                 let before = std::mem::replace(&mut known, task?);
-                yield Item::batch(fold::changes(&before, &known));
+                yield Frame::batch(fold::changes(&before, &known));
             }
             if known.status.state.is_settled() {
                 return;
@@ -127,14 +133,10 @@ impl Supplied {
                 known = task;
                 if !changes.is_empty() {
                     deadline = Instant::now() + idle_time;
-                    yield Item::batch(changes);
+                    yield Frame::batch(changes);
                 }
             }
         };
         Ok(Answer { replica, headers, ..Answer::of_feed(feed) })
     }
-}
-
-pub(super) fn finished() -> Error {
-    Error::new(Reason::TaskFinished, "The task is in a terminal state")
 }

@@ -15,37 +15,42 @@ use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
-    runtime::{Handle, RuntimeFlavor},
 };
 
 /// A larger write costs more to copy than it would save.
 const HELD_BYTES: usize = 8 << 10;
-/// Bounds how long the first socket of a batch waits for the last.
-const BATCH_SOCKETS: usize = 64;
+/// Bounds how long the first socket of a queue waits for the last.
+const QUEUED_SOCKETS: usize = 64;
 
-/// What it holds counts as flushed, as what the kernel holds does, and is sent even if the socket is dropped.
-pub struct BatchedSocket(Arc<Mutex<Line>>);
+/// A flush succeeds while up to [`HELD_BYTES`] still wait in the thread's [`SendQueue`], which makes one attempt to
+/// send them, even if the socket has been dropped by then.
+///
+/// If the kernel's buffer is full, the attempt leaves some behind and wakes the writer. Its next read, write or flush
+/// sends them, and a shutdown waits until they have gone. But if the socket is dropped without a shutdown they are
+/// lost, although they were flushed. The gateway drops a socket in that way only to abandon its connection.
+pub struct DeferredSocket(Arc<Mutex<Shared>>);
 
-struct Line {
+/// What the socket shares with the queue.
+struct Shared {
     stream: TcpStream,
     held: Vec<u8>,
-    /// The task that wrote what is held, for as long as a batch is to send that. Then it is that task's own job.
+    /// `Some` while the socket is in a queue: the task to wake if the queue cannot send all that is held.
     writer: Option<Waker>,
     /// The kernel tells of a reset only once. If that was to a write, a read would take it for an orderly end.
     was_reset: bool,
 }
 
-impl Line {
+impl Shared {
     fn note(&mut self, error: &io::Error) {
         self.was_reset |= error.kind() == io::ErrorKind::ConnectionReset;
     }
 
-    fn send_for_writer(&mut self) {
+    fn send_from_queue(&mut self) {
         let Some(writer) = self.writer.take() else { return };
         match self.stream.try_write(&self.held).inspect_err(|error| self.note(error)).unwrap_or(0) {
             sent if sent == self.held.len() => self.held = Vec::new(),
             sent => {
-                // It will meet the full socket or the error itself.
+                // The writer's own next write then waits for room, or gets the error.
                 self.held.drain(..sent);
                 writer.wake();
             }
@@ -62,74 +67,72 @@ impl Line {
         Poll::Ready(Ok(()))
     }
 
-    /// Sends what a batch has left behind.
+    /// Sends what a queue has left behind.
     #[inline]
     fn poll_catch_up(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.held.is_empty() || self.writer.is_some() { Poll::Ready(Ok(())) } else { self.poll_send_now(cx) }
     }
 }
 
-/// Sends when it is dropped.
+/// The sockets that one thread has held writes for. It sends them when it is full or dropped.
 #[derive(Default)]
-struct Batch(Mutex<Vec<Arc<Mutex<Line>>>>);
+struct SendQueue(Mutex<Vec<Arc<Mutex<Shared>>>>);
 
-impl Drop for Batch {
+impl Drop for SendQueue {
     fn drop(&mut self) {
         self.send();
     }
 }
 
-impl Batch {
+impl SendQueue {
     fn of_this_thread() -> Arc<Self> {
-        thread_local!(static OPEN: RefCell<Weak<Batch>> = const { RefCell::new(Weak::new()) });
+        thread_local!(static OPEN: RefCell<Weak<SendQueue>> = const { RefCell::new(Weak::new()) });
         OPEN.with_borrow(Weak::upgrade).unwrap_or_else(|| {
-            let batch = Arc::<Self>::default();
-            OPEN.set(Arc::downgrade(&batch));
-            let kept = batch.clone();
+            let queue = Arc::<Self>::default();
+            OPEN.set(Arc::downgrade(&queue));
+            let kept = queue.clone();
             tokio::spawn(async move {
-                // With several threads a new task runs next, rather than after those that are ready.
-                if Handle::current().runtime_flavor() != RuntimeFlavor::CurrentThread {
-                    tokio::task::yield_now().await;
-                }
+                // A new task runs next, so it yields to let those that are ready go first.
+                tokio::task::yield_now().await;
                 drop(kept);
             });
-            batch
+            queue
         })
     }
 
-    fn add(&self, line: Arc<Mutex<Line>>) {
-        let mut lines = self.0.lock();
-        lines.push(line);
-        if lines.len() == BATCH_SOCKETS {
-            drop(lines);
+    fn add(&self, socket: Arc<Mutex<Shared>>) {
+        let mut sockets = self.0.lock();
+        sockets.push(socket);
+        if sockets.len() == QUEUED_SOCKETS {
+            drop(sockets);
             self.send();
         }
     }
 
     fn send(&self) {
-        self.0.lock().drain(..).for_each(|line| line.lock().send_for_writer());
+        self.0.lock().drain(..).for_each(|socket| socket.lock().send_from_queue());
     }
 }
 
-impl BatchedSocket {
+impl DeferredSocket {
     pub fn new(stream: TcpStream) -> Self {
-        Self(Arc::new(Mutex::new(Line { stream, held: Vec::new(), writer: None, was_reset: false })))
+        Self(Arc::new(Mutex::new(Shared { stream, held: Vec::new(), writer: None, was_reset: false })))
     }
 }
 
-impl AsyncRead for BatchedSocket {
+impl AsyncRead for DeferredSocket {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let mut line = self.0.lock();
+        let mut socket = self.0.lock();
         // A writer that has flushed may only be waiting for the answer. If the socket is broken, the read says so.
-        let _ = line.poll_catch_up(cx);
+        let _ = socket.poll_catch_up(cx);
         let filled = buf.filled().len();
-        ready!(Pin::new(&mut line.stream).poll_read(cx, buf))?;
-        let is_broken = line.was_reset && buf.filled().len() == filled;
+        ready!(Pin::new(&mut socket.stream).poll_read(cx, buf))?;
+        let is_broken = socket.was_reset && buf.filled().len() == filled;
         Poll::Ready(if is_broken { Err(io::ErrorKind::ConnectionReset.into()) } else { Ok(()) })
     }
 }
 
-impl AsyncWrite for BatchedSocket {
+impl AsyncWrite for DeferredSocket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
@@ -139,18 +142,18 @@ impl AsyncWrite for BatchedSocket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let mut line = self.0.lock();
+        let mut socket = self.0.lock();
         let length = bufs.iter().map(|buf| buf.len()).sum();
-        if line.held.len() + length > HELD_BYTES {
-            ready!(line.poll_send_now(cx))?;
-            return Pin::new(&mut line.stream).poll_write_vectored(cx, bufs);
+        if socket.held.len() + length > HELD_BYTES {
+            ready!(socket.poll_send_now(cx))?;
+            return Pin::new(&mut socket.stream).poll_write_vectored(cx, bufs);
         }
-        ready!(line.poll_catch_up(cx))?;
-        line.held.reserve(length);
-        bufs.iter().for_each(|buf| line.held.extend_from_slice(buf));
-        if line.writer.replace(cx.waker().clone()).is_none() {
-            drop(line);
-            Batch::of_this_thread().add(self.0.clone());
+        ready!(socket.poll_catch_up(cx))?;
+        socket.held.reserve(length);
+        bufs.iter().for_each(|buf| socket.held.extend_from_slice(buf));
+        if socket.writer.replace(cx.waker().clone()).is_none() {
+            drop(socket);
+            SendQueue::of_this_thread().add(self.0.clone());
         }
         Poll::Ready(Ok(length))
     }
@@ -164,9 +167,9 @@ impl AsyncWrite for BatchedSocket {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut line = self.0.lock();
-        ready!(line.poll_send_now(cx))?;
-        Pin::new(&mut line.stream).poll_shutdown(cx)
+        let mut socket = self.0.lock();
+        ready!(socket.poll_send_now(cx))?;
+        Pin::new(&mut socket.stream).poll_shutdown(cx)
     }
 }
 
