@@ -29,7 +29,9 @@ struct Skill {
 
 pub fn of(subject: &dyn Subject) -> Value {
     subject.sample_gauges();
-    let (gateway, config, families) = (subject.gateway(), subject.config(), METRICS.gather());
+    let gateway = subject.gateway();
+    let config = subject.config();
+    let families = METRICS.gather();
     let Summary { total, mut by_agent, latency_bounds } = Summary::of(&families);
     let routes = gateway.routes.by_name.iter();
     let agents = routes.map(|(name, route)| agent(route, &config, by_agent.remove(&**name).unwrap_or_default()));
@@ -54,7 +56,8 @@ pub fn of(subject: &dyn Subject) -> Value {
 }
 
 fn agent(route: &Route, config: &Config, traffic: Traffic) -> Value {
-    let (name, profile) = (&route.backend.name, route.backend.about.profile());
+    let name = &route.backend.name;
+    let profile = route.backend.about.profile();
     let listing = profile.map(|profile| profile.card.listing_json(name, &route.front));
     let listing: Listing = listing.and_then(|listing| serde_json::from_str(&listing).ok()).unwrap_or_default();
     let group = config.groups.get(&Name(name.clone())).map(|group| {

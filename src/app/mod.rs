@@ -1,11 +1,11 @@
 //! The running process: built from the configuration, reloaded, and shut down.
 
+mod generation;
 mod reload;
 mod runtime;
 mod shared;
 mod shutdown;
 pub mod starter;
-mod state;
 mod upkeep;
 mod wiring;
 
@@ -23,9 +23,9 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::{net::TcpListener, signal::unix};
 
+pub use generation::{Generation, validate};
 pub use runtime::runtime;
 pub use shared::{Shared, open_store};
-pub use state::{State, validate};
 
 use crate::{
     admin::{Admin, Subject},
@@ -38,9 +38,9 @@ use crate::{
 
 const ADMIN_CONNECTIONS: usize = 256;
 
-/// What requests are served by. A reload swaps the state, and each request keeps the one that it began under.
+/// What requests are served by. A reload swaps the generation, and each request keeps the one that it began under.
 pub struct Process {
-    state: ArcSwap<State>,
+    generation: ArcSwap<Generation>,
     shared: Shared,
     is_ready: AtomicBool,
 }
@@ -49,17 +49,17 @@ impl Handler for Process {
     type Body = Body;
 
     async fn handle(&self, request: Request<Incoming>, peer: &Peer) -> Response<Body> {
-        self.state.load_full().gateway.handle(request, peer).await
+        self.generation.load_full().gateway.handle(request, peer).await
     }
 }
 
 impl Subject for Process {
     fn gateway(&self) -> Arc<Gateway> {
-        self.state.load().gateway.clone()
+        self.generation.load().gateway.clone()
     }
 
     fn config(&self) -> Arc<Config> {
-        self.state.load().config.clone()
+        self.generation.load().config.clone()
     }
 
     fn is_ready(&self) -> bool {
@@ -123,15 +123,19 @@ impl App {
         let signals = Signals::listen()?;
         trace::start()?;
         let store = open_store(&config, source.folder()).await?;
-        let (public, admin) =
-            (listen(config.server.listen, "server.listen")?, listen(config.admin.listen, "admin.listen")?);
-        let (address, admin_address) = (public.local_addr()?, admin.local_addr()?);
+        let public = listen(config.server.listen, "server.listen")?;
+        let admin = listen(config.admin.listen, "admin.listen")?;
+        let address = public.local_addr()?;
+        let admin_address = admin.local_addr()?;
         let shared = Shared::new(&config, store, address);
-        let state = State::build(config, &shared, None).map_err(|problem| source.locate(&problem))?;
+        let generation = Generation::build(config, &shared, None).map_err(|problem| source.locate(&problem))?;
 
         let connections = shared.capacity.connections.clone();
-        let process =
-            Arc::new(Process { state: ArcSwap::from_pointee(state), shared, is_ready: AtomicBool::new(true) });
+        let process = Arc::new(Process {
+            generation: ArcSwap::from_pointee(generation),
+            shared,
+            is_ready: AtomicBool::new(true),
+        });
         let app = Self {
             address,
             admin_address,
@@ -148,15 +152,15 @@ impl App {
         Ok(app)
     }
 
-    /// Starts whatever the current state does in the background.
+    /// Starts whatever the current generation does in the background.
     fn put_in_force(&self) {
-        let state = self.process.state.load();
-        log::set_level(state.config.log.level);
-        self.server.tls.store(state.tls.as_ref().map(|tls| tls.config.clone()));
-        self.process.shared.webhooks.destinations.store(state.destinations.clone());
-        state.gateway.issuers.all.iter().for_each(|issuer| issuer.keys.start());
-        state.remotes().for_each(|remote| remote.start());
-        METRICS.certificate_expiry.set(state.tls.as_ref().map_or(0, |tls| tls.expires));
+        let generation = self.process.generation.load();
+        log::set_level(generation.config.log.level);
+        self.server.tls.store(generation.tls.as_ref().map(|tls| tls.config.clone()));
+        self.process.shared.webhooks.destinations.store(generation.destinations.clone());
+        generation.gateway.issuers.all.iter().for_each(|issuer| issuer.keys.start());
+        generation.remotes().for_each(|remote| remote.start());
+        METRICS.certificate_expiry.set(generation.tls.as_ref().map_or(0, |tls| tls.expires));
         METRICS.last_reload.set(jiff::Timestamp::now().as_second() as f64);
         METRICS.last_reload_successful.set(1);
     }

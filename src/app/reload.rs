@@ -1,8 +1,8 @@
-//! Takes up a changed configuration. A bad one leaves the old state running.
+//! Takes up a changed configuration. A bad one leaves the old generation running.
 
 use std::{collections::HashMap, os::unix::fs::MetadataExt, path::PathBuf, sync::Arc, time::Duration};
 
-use super::{App, State};
+use super::{App, Generation};
 use crate::{
     config::{Config, ConfigError, Source},
     telemetry::metrics::METRICS,
@@ -45,31 +45,14 @@ impl Watch {
 
 impl App {
     pub(super) fn reload(&mut self) {
-        let old = self.process.state.load_full();
+        let old = self.process.generation.load_full();
         let outcome = match self.rebuild(&old) {
             Ok(new) => {
-                let kept: Vec<_> = new
-                    .remotes()
-                    .flat_map(|remote| {
-                        remote
-                            .replicas()
-                            .iter()
-                            .map(|replica| (remote.settings.name.clone(), replica.label.clone()))
-                            .collect::<Vec<_>>()
-                    })
-                    .collect();
-                let kept: std::collections::HashSet<_> = kept.into_iter().collect();
-                for remote in old.remotes() {
-                    let replicas = remote.replicas();
-                    replicas
-                        .iter()
-                        .filter(|replica| !kept.contains(&(remote.settings.name.clone(), replica.label.clone())))
-                        .for_each(|gone| gone.retire());
-                }
+                retire_replicas(&old, &new);
                 if let keys @ [_, ..] = &needing_restart(&old.config, &new.config)[..] {
                     tracing::warn!(event = "restart_needed", keys = %keys.join(", "));
                 }
-                self.process.state.store(Arc::new(new));
+                self.process.generation.store(Arc::new(new));
                 self.put_in_force();
                 tracing::info!(event = "reloaded");
                 "success"
@@ -83,10 +66,25 @@ impl App {
         METRICS.reloads.with_label_values(&[outcome]).inc();
     }
 
-    fn rebuild(&mut self, old: &State) -> Result<State, ConfigError> {
+    fn rebuild(&mut self, old: &Generation) -> Result<Generation, ConfigError> {
         let config = self.source.load()?;
-        State::build(config, &self.process.shared, Some(old)).map_err(|problem| self.source.locate(&problem))
+        Generation::build(config, &self.process.shared, Some(old)).map_err(|problem| self.source.locate(&problem))
     }
+}
+
+/// Stops reporting the replicas that only the old generation has.
+fn retire_replicas(old: &Generation, new: &Generation) {
+    let by_name = |generation: &Generation| {
+        let mut replicas = HashMap::new();
+        for remote in generation.remotes() {
+            for replica in remote.replicas().iter() {
+                replicas.insert((remote.settings.name.clone(), replica.label.clone()), replica.clone());
+            }
+        }
+        replicas
+    };
+    let kept = by_name(new);
+    by_name(old).iter().filter(|(name, _)| !kept.contains_key(name)).for_each(|(_, gone)| gone.retire());
 }
 
 /// The changed keys that only a new process takes up.

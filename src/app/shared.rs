@@ -43,8 +43,8 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(config: &Config, store: Arc<dyn Store>, address: SocketAddr) -> Self {
-        let (capacity, retention) =
-            (Capacity::of_process(config.server.memory.map(|size| size.0)), Retention(config.store.retention()));
+        let capacity = Capacity::of_process(config.server.memory.map(|size| size.0));
+        let retention = Retention(config.store.retention());
         let webhooks = Webhooks::new(store.clone(), retention, &capacity.calls);
         Self { holder: Holder::new(store.clone(), retention), store, capacity, webhooks, retention, address }
     }

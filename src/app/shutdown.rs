@@ -8,8 +8,9 @@ use crate::telemetry::trace;
 impl App {
     /// Whatever is still open when this returns is broken by the process ending, so no stream ends cleanly.
     pub(super) async fn shut_down(mut self) {
-        let config = self.process.state.load().config.clone();
-        let (server, work) = (&self.server, &self.process.shared.holder.work);
+        let config = self.process.generation.load().config.clone();
+        let server = &self.server;
+        let work = &self.process.shared.holder.work;
         self.process.is_ready.store(false, Relaxed);
         tracing::info!(event = "draining");
         let drain = async {

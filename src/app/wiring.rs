@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Shared, State};
+use super::Shared;
 use crate::{
     agent::{Agent, Backend, Describe},
     config::{self, Config, Isolation, Limits, Name},
@@ -24,7 +24,8 @@ use crate::{
 pub(super) struct Builder<'a> {
     pub config: &'a Config,
     pub shared: &'a Shared,
-    pub previous: Option<&'a State>,
+    /// Those of the configuration before, whose counts carry on.
+    pub old_admissions: Option<&'a HashMap<Arc<str>, Arc<Admission>>>,
     pub shared_origins: Arc<SharedOrigins>,
     /// What every card says of the gateway.
     pub front: Front,
@@ -49,7 +50,7 @@ struct Core<'a> {
 
 impl<'a> Builder<'a> {
     pub fn admission(&mut self, scope: &str) -> Arc<Admission> {
-        let kept = self.previous.and_then(|state| state.admissions.get(scope)).cloned();
+        let kept = self.old_admissions.and_then(|old| old.get(scope)).cloned();
         self.admissions.entry(scope.into()).or_insert_with(|| kept.unwrap_or_else(|| Admission::new(scope))).clone()
     }
 
@@ -78,8 +79,10 @@ impl<'a> Builder<'a> {
             client_contexts: config.takes_client_contexts(),
             has_sessions: config.session_header.is_some(),
         };
-        let (agent, about) = (Emulation::new(remote.clone(), held.clone()), remote.clone());
-        let (host, counts_apart) = (config.host.as_ref(), config.limits.is_some());
+        let agent = Emulation::new(remote.clone(), held.clone());
+        let about = remote.clone();
+        let host = config.host.as_ref();
+        let counts_apart = config.limits.is_some();
         self.add(Core {
             held,
             agent,
@@ -94,7 +97,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn add_group(&mut self, name: &Name, config: &'a config::Group) {
-        let (shared, limits) = (self.shared, self.config.limits_with(config.limits.as_ref()));
+        let shared = self.shared;
+        let limits = self.config.limits_with(config.limits.as_ref());
         let agents: Vec<_> = config.members.iter().filter_map(|member| self.config.agents.get(member)).collect();
         let members = config.members.iter().filter_map(|member| self.routes.by_name.get(&member.0));
         let group = Arc::new(Group {
@@ -110,7 +114,8 @@ impl<'a> Builder<'a> {
         });
         let held = self.held(&name.0, GroupProducer(group.clone()), limits, &group.memory);
         let rules = Rules { checks: true, client_contexts: true, has_sessions: false };
-        let (host, counts_apart) = (config.host.as_ref(), config.limits.is_some());
+        let host = config.host.as_ref();
+        let counts_apart = config.limits.is_some();
         self.add(Core {
             agent: held.clone(),
             held,
@@ -127,8 +132,10 @@ impl<'a> Builder<'a> {
     /// Puts the layers around a core. Ownership is outermost, so that nothing acts on an id before it is checked.
     fn add(&mut self, core: Core) {
         let Core { held, mut agent, about, remote, rules, agents, .. } = core;
-        let (shared, name) = (self.shared, held.name.clone());
-        let (metrics, base_url) = (AgentMetrics::new(&name), format!("{}/agents/{name}", self.front.base_url));
+        let shared = self.shared;
+        let name = held.name.clone();
+        let metrics = AgentMetrics::new(&name);
+        let base_url = format!("{}/agents/{name}", self.front.base_url);
         let ledger = Ledger::new(shared.store.clone(), shared.retention, name.clone(), self.shared_origins.clone());
         let files = remote.clone().filter(|remote| remote.settings.agent.relays_files()).map(|remote| {
             Arc::new(FileRelay { inner: agent.clone(), remote, ledger: ledger.clone(), base_url: base_url.clone() })

@@ -56,7 +56,8 @@ pub(super) fn read(issuer: &Arc<Issuer>, claims: &Claims, now: f64, keys_version
             return Err(invalid(format!("its {name} claim does not have the required value")));
         }
     }
-    let (caller, scopes) = (caller(config, claims)?, scopes(config, claims));
+    let caller = caller(config, claims)?;
+    let scopes = scopes(config, claims);
     Ok(Grant { caller, issuer: issuer.clone(), scopes, expires, keys_version })
 }
 

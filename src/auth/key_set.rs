@@ -68,7 +68,9 @@ impl KeySet {
         let trust = Trust::new(config.ca_file.as_ref()).map_err(|why| ("ca_file", why))?;
         let is_discovery = discovery.is_some();
         let source = discovery.or(config.jwks_url.clone().map(|url| url.0)).map(|url| {
-            let (label, is_started, fetches) = (config.label().to_owned(), AtomicBool::new(false), Default::default());
+            let label = config.label().to_owned();
+            let is_started = AtomicBool::new(false);
+            let fetches = Default::default();
             Source { label, url, is_discovery, trust, algorithm, is_started, fetches }
         });
         Ok(Arc::new(Self { keys: ArcSwapOption::from_pointee(keys), version: AtomicU64::new(0), source }))

@@ -111,7 +111,8 @@ impl Issuers {
         let by_name = self.all.iter().filter(|issuer| named.is_some() && issuer.config.issuer.as_deref() == named);
         let nameless = self.all.iter().filter(|issuer| issuer.config.issuer.is_none());
         // What is wrong with the claims under a good signature says more than another issuer's key not fitting.
-        let (mut bad_claims, mut bad_signature) = (None, None);
+        let mut bad_claims = None;
+        let mut bad_signature = None;
         for issuer in by_name.chain(nameless) {
             match issuer.keys.verify(&token).await {
                 Err(error) => bad_signature = bad_signature.or(Some(error)),
@@ -148,7 +149,8 @@ impl<'a> Token<'a> {
 
 fn bearer(headers: &HeaderMap) -> Result<&[u8], Error> {
     let mut values = headers.get_all(AUTHORIZATION).into_iter();
-    let (first, second) = (values.next(), values.next());
+    let first = values.next();
+    let second = values.next();
     if second.is_some() {
         return Err(invalid("there are two Authorization headers"));
     }

@@ -67,10 +67,12 @@ async fn issuer(issuer: &Arc<Issuer>) -> Row {
 }
 
 async fn agent(remote: &Arc<Remote>) -> Vec<Row> {
-    let (fetched, profile) = (remote.refresh().await, remote.profile());
+    let fetched = remote.refresh().await;
+    let profile = remote.profile();
     let card = match (&fetched, &profile) {
         (Ok(()), Some(profile)) => {
-            let (card, wire) = (&profile.card, profile.wire);
+            let card = &profile.card;
+            let wire = profile.wire;
             let mut faults = card.faults.clone();
             let offers = |binding: Binding| card.interfaces.iter().any(|it| it.binding == Some(binding));
             if card.dialect != wire.dialect && !card.interfaces.iter().any(|it| it.dialect == wire.dialect) {
@@ -89,7 +91,8 @@ async fn agent(remote: &Arc<Remote>) -> Vec<Row> {
         (_, None) => Err(format!("no card, and no stated dialect: {}", fetched.err().unwrap_or_default())),
     };
     let dialect = remote.dialect().map_or("", |dialect| dialect.name);
-    let (name, replicas) = (&remote.settings.name, remote.replicas());
+    let name = &remote.settings.name;
+    let replicas = remote.replicas();
     if replicas.is_empty() {
         return vec![row("agent", name, dialect, Err("its name has no address".to_owned()))];
     }

@@ -83,7 +83,8 @@ pub async fn run(options: Options) -> Result<(), BoxError> {
     if let Some(name) = found.iter().filter_map(|found| found.name.clone()).find(|name| !taken.insert(name.clone())) {
         return Err(format!("the name {name} is given twice").into());
     }
-    let (mut config, mut names) = (preamble(&options), Vec::new());
+    let mut config = preamble(&options);
+    let mut names = Vec::new();
     for found in &found {
         let name = found.name.clone().unwrap_or_else(|| unused_name(&found.card.name, &mut taken));
         describe(&mut config, &name, found)?;

@@ -119,7 +119,7 @@ fn block_on<T>(runtime: tokio::runtime::Runtime, work: impl Future<Output = T>) 
 }
 
 /// Unlike `println!`, does not panic when the reader has gone.
-pub fn print(text: impl std::fmt::Display) -> Result<(), BoxError> {
+fn print(text: impl std::fmt::Display) -> Result<(), BoxError> {
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

@@ -115,13 +115,15 @@ impl Config {
     }
 
     fn check_store(&self) -> Result<(), Problem> {
-        let (store, table) = (&self.store, &["store"]);
+        let store = &self.store;
+        let table = &["store"];
         let urls = store.url.as_deref().unwrap_or_default();
         let is_redis = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "redis" | "rediss"));
         let is_file = store.folder().is_some_and(|folder| folder.components().next().is_some()) && urls.len() <= 1;
         refuse(!is_file && !urls.iter().all(is_redis), table, "url", "expected file:FOLDER, redis:// or rediss://")?;
         refuse(store.retention().as_secs() == 0, table, "retention", "expected a second or more")?;
-        let (is_sentinel, is_cluster) = (store.sentinel_master.is_some(), store.cluster);
+        let is_sentinel = store.sentinel_master.is_some();
+        let is_cluster = store.cluster;
         let for_redis = is_sentinel || is_cluster || store.password.is_some() || store.ca_file.is_some();
         refuse(is_file && for_redis, table, "url", "expected redis:// or rediss://, as Redis's keys are set")?;
         refuse(is_sentinel && is_cluster, table, "cluster", "sentinel_master is set too")?;

@@ -77,7 +77,8 @@ impl Source {
     pub fn locate(&self, problem: &Problem) -> ConfigError {
         use toml::de::{DeTable, DeValue};
         let root = DeTable::parse(&self.text).ok().map(|table| DeValue::Table(table.into_inner()));
-        let (mut value, mut offset) = (root.as_ref(), None);
+        let mut value = root.as_ref();
+        let mut offset = None;
         for step in &problem.path {
             let child = value.and_then(|value| match step.parse::<usize>() {
                 Ok(index) if value.is_array() => value.get(index),

@@ -235,7 +235,8 @@ pub struct Limits {
 
 impl Config {
     pub fn limits_with(&self, own: Option<&LimitSettings>) -> Limits {
-        let (own, shared) = (own.unwrap_or(&self.limits), &self.limits);
+        let own = own.unwrap_or(&self.limits);
+        let shared = &self.limits;
         let size = |own: Option<Size>, shared, mebibytes: usize| own.or(shared).map_or(mebibytes << 20, |size| size.0);
         let span =
             |own: Option<Span>, shared, minutes| own.or(shared).map_or(Duration::from_mins(minutes), |span| span.0);

@@ -18,7 +18,7 @@ use samples::Sample;
 const SAMPLE_TOKEN: &str = "sample-token";
 
 #[derive(clap::Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// Run only this sample agent, with no gateway. star and intugle take the bearer token "sample-token"
     #[arg(long, value_name = "NAME", value_parser = Sample::ALL.map(Sample::name))]
     sample: Option<String>,
@@ -27,7 +27,7 @@ pub struct Options {
     listen: Option<SocketAddr>,
 }
 
-pub async fn run(options: Options) -> Result<(), BoxError> {
+pub(crate) async fn run(options: Options) -> Result<(), BoxError> {
     if let Some(sample) = Sample::ALL.into_iter().find(|sample| options.sample.as_deref() == Some(sample.name())) {
         let listener = TcpListener::bind(options.listen.unwrap_or(loopback(0))).await?;
         writeln!(
@@ -76,7 +76,8 @@ async fn start_samples(listen: SocketAddr) -> Result<String, BoxError> {
     );
     for sample in Sample::ALL {
         let listener = TcpListener::bind(loopback(0)).await?;
-        let (name, url) = (sample.name(), format!("http://{}{}", listener.local_addr()?, sample.path()));
+        let name = sample.name();
+        let url = format!("http://{}{}", listener.local_addr()?, sample.path());
         write!(config, "\n[agents.{name}]\nurl = \"{url}\"\ndialect = \"{}\"\n", sample.dialect())?;
         if sample.needs_token() {
             writeln!(config, "credential = {{ bearer = {{ file = \"sample.token\" }} }}")?;
@@ -87,7 +88,8 @@ async fn start_samples(listen: SocketAddr) -> Result<String, BoxError> {
 }
 
 fn guide(app: &App, folder: &Path, token: &str) -> String {
-    let (url, admin) = (format!("https://{}", app.address), format!("http://{}", app.admin_address));
+    let url = format!("https://{}", app.address);
+    let admin = format!("http://{}", app.admin_address);
     let certificate = folder.join(starter::CERT).display().to_string().replace('\'', "'\\''");
     let call = |agent: &str, token: Option<&str>, body: &str| {
         let authorization = token.map(|token| format!("\n  -H 'Authorization: Bearer {token}' \\")).unwrap_or_default();

@@ -98,7 +98,8 @@ impl Member {
 
     /// The call is part of the stream, so that it carries on if the member has to wait for a task to cancel.
     fn open(&self, request: Request) -> Feed {
-        let (backend, origin) = (self.backend.clone(), self.origin.clone());
+        let backend = self.backend.clone();
+        let origin = self.origin.clone();
         let opening = async move {
             let get = (request.operation == Operation::Subscribe)
                 .then(|| Request::about(Operation::Get, request.ids.task.clone()));

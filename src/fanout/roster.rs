@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{
-    dialect::v03::state_name,
     json::Json,
     model::{Id, State},
 };
@@ -50,7 +49,7 @@ impl Seat {
 
     /// Its name and what became of it.
     pub fn account(&self) -> Option<String> {
-        let state = state_name(self.state?);
+        let state = self.state?.name();
         Some(match &self.error {
             Some(error) => format!("{} ({state}: {error})", self.name),
             None => format!("{} ({state})", self.name),
@@ -78,7 +77,7 @@ impl Roster {
             out.raw("{\"fanOut\":{\"members\":{");
             for seat in &self.seats {
                 out.key(&seat.name).object(|out| {
-                    out.key("state").word(state_name(seat.state.unwrap_or_default()));
+                    out.key("state").word(seat.state.unwrap_or_default().name());
                     out.optional_string(
                         "error",
                         if seat.state.is_some() { seat.error.as_deref() } else { Some("not called") },

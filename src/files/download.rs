@@ -91,7 +91,8 @@ async fn fetch(
         }
     };
     let mut download = Response::new(pieces.boxed());
-    (*download.status_mut(), *download.headers_mut()) = (head.status, only(&TO_CLIENT, &head.headers));
+    *download.status_mut() = head.status;
+    *download.headers_mut() = only(&TO_CLIENT, &head.headers);
     let named = filename.map(|name| {
         format!(
             "attachment; filename*=UTF-8''{}",

@@ -54,7 +54,7 @@ impl Gateway {
             Operation::ExtendedCard => route.clone().extended_card(call),
             _ => route.backend.agent.clone().perform(call),
         };
-        respond::answer(exchange, pending, route).await
+        respond::answer(pending, &exchange.envelope, &exchange.record, route).await
     }
 
     pub(super) async fn authenticate(&self, exchange: &mut Exchange) -> Result<Arc<Grant>, Error> {
@@ -120,7 +120,8 @@ fn read_request(
         Entrance::Grpc(method) => grpc::read_request(method, &body, envelope),
     };
     if let Some(operation) = envelope.operation {
-        (record.activity, record.dialect) = (Activity::Call(operation), Some(envelope.wire.dialect));
+        record.activity = Activity::Call(operation);
+        record.dialect = Some(envelope.wire.dialect);
     }
     received
 }

@@ -1,10 +1,9 @@
 //! Serves cards, and the keys that sign them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
-use parking_lot::Mutex;
 
 use super::{Body, Exchange, Gateway, Route, read, respond};
 use crate::{
@@ -19,28 +18,10 @@ use crate::{
     telemetry::metrics::Activity,
 };
 
-/// The cards as they are served, written once for each profile: signing one is costly.
-#[derive(Default)]
-pub struct CardCache(Mutex<Option<Arc<Served>>>);
-
-struct Served {
-    profile: Arc<Profile>,
-    cards: [OnceLock<(Bytes, HeaderValue)>; Dialect::ALL.len()],
-    listing: OnceLock<String>,
-}
-
 impl Route {
-    fn served(&self, profile: Arc<Profile>) -> Arc<Served> {
-        let mut cached = self.cards.0.lock();
-        cached.take_if(|served| !Arc::ptr_eq(&served.profile, &profile));
-        cached
-            .get_or_insert_with(|| Arc::new(Served { profile, cards: Default::default(), listing: OnceLock::new() }))
-            .clone()
-    }
-
     /// Its entry in the list of agents.
     pub(super) fn listing(&self, profile: Arc<Profile>) -> String {
-        let served = self.served(profile);
+        let served = self.cards.of(profile);
         served.listing.get_or_init(|| served.profile.card.listing_json(&self.backend.name, &self.front)).clone()
     }
 
@@ -53,7 +34,8 @@ impl Route {
     /// The extended card is rewritten as the public one is.
     pub(super) fn extended_card(self: Arc<Self>, call: Call) -> Pending {
         Box::pin(async move {
-            let (profile, dialect) = (call.profile.clone(), call.client_dialect().unwrap_or(Dialect::V1));
+            let profile = call.profile.clone();
+            let dialect = call.client_dialect().unwrap_or(Dialect::V1);
             let answer = self.backend.agent.clone().perform(call).await?;
             let Some(Outcome::Raw(card)) = answer.outcome() else {
                 return Err(Error::invalid_reply("it is not a card"));
@@ -76,8 +58,10 @@ impl Gateway {
         let stated = read::version(&exchange.head).and_then(|version| Dialect::from_version(&version));
         let dialect = pinned.or(stated).unwrap_or(Dialect::V03);
         let record = &mut exchange.record;
-        (record.metrics, record.activity, record.dialect) = (route.metrics.clone(), Activity::Card, Some(dialect));
-        let served = route.served(route.backend.about.discover().await?);
+        record.metrics = route.metrics.clone();
+        record.activity = Activity::Card;
+        record.dialect = Some(dialect);
+        let served = route.cards.of(route.backend.about.discover().await?);
         let is_private = served.profile.is_private;
         if is_private {
             let grant = self.authenticate(exchange).await?;

@@ -27,7 +27,8 @@ impl Gateway {
                 _ => Card::minimal(name, Dialect::V1).listing_json(name, &route.front),
             }
         }));
-        let (entries, mut body) = (entries.await, Vec::new());
+        let entries = entries.await;
+        let mut body = Vec::new();
         Out(&mut body).object(|out| out.key("agents").array(entries, |out, entry| out.raw(&entry)));
         let mut response = respond::json(body.into());
         response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));

@@ -30,7 +30,8 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn begin(gateway: &Gateway, head: Parts, peer: &Peer) -> Self {
-        let (id, client) = (request_id(&head.headers), client_address(&head.headers, peer, &gateway.trusted_proxies));
+        let id = request_id(&head.headers);
+        let client = client_address(&head.headers, peer, &gateway.trusted_proxies);
         let record =
             Record::begin(gateway.metrics.clone(), id, client, Span::of_request(&head.headers), gateway.logs_access);
         Self { head, envelope: Envelope::new(Binding::JsonRpc), record, is_routed: false }
@@ -38,7 +39,8 @@ impl Exchange {
 
     /// Notes which agent and binding a call is for.
     pub fn enter(&mut self, route: Option<&Arc<Route>>, entrance: Entrance) {
-        (self.envelope, self.is_routed) = (Envelope::new(entrance.binding()), true);
+        self.envelope = Envelope::new(entrance.binding());
+        self.is_routed = true;
         self.record.binding = Some(entrance.binding());
         if let Entrance::JsonRpc { pinned: Some(dialect) } = entrance {
             self.envelope.wire.dialect = dialect;

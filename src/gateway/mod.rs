@@ -1,6 +1,7 @@
 //! One request, start to end. The steps of a call, in their order, are in [`call`].
 
 mod call;
+mod card_cache;
 mod cards;
 mod cors;
 mod directory;

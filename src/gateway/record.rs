@@ -133,7 +133,8 @@ impl Record {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        let (ending, time) = (self.ending(), self.began.elapsed());
+        let ending = self.ending();
+        let time = self.began.elapsed();
         self.metrics.request(self.activity, self.dialect, ending, time.as_secs_f64());
         if self.is_stream {
             self.metrics.open_streams.dec();
@@ -151,7 +152,8 @@ impl Drop for Record {
             self.log(ending, time.as_micros() as u64);
         }
         if self.span.is_on() {
-            let (agent, operation) = (&*self.metrics.agent, self.activity.label());
+            let agent = &*self.metrics.agent;
+            let operation = self.activity.label();
             self.span.describe(&[("a2a.agent", agent), ("a2a.operation", operation), ("a2a.outcome", ending.label())]);
             self.span.describe(&[
                 ("a2a.client_dialect", dialect_label(self.dialect)),

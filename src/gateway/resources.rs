@@ -19,7 +19,8 @@ impl Gateway {
         route: &Arc<Route>,
         resource: Resource<'_>,
     ) -> Result<Response<Body>, Error> {
-        (exchange.record.metrics, exchange.record.activity) = (route.metrics.clone(), Activity::File);
+        exchange.record.metrics = route.metrics.clone();
+        exchange.record.activity = Activity::File;
         let grant = self.authenticate(exchange).await?;
         let slot = self.admit(exchange, &grant, Some(route)).await?;
         grant.require(Scope::Read)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cards::CardCache;
+use super::card_cache::CardCache;
 use crate::{
     agent::Backend,
     auth::Grant,

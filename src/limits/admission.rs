@@ -91,7 +91,8 @@ impl Admission {
             in_flight: Arc::default(),
         });
         if usage.quota != quota {
-            (usage.rate, usage.quota) = (RateLimiter::direct(quota), quota);
+            usage.rate = RateLimiter::direct(quota);
+            usage.quota = quota;
         }
         usage.last_call = now;
         if usage.in_flight.load(Relaxed) >= limits.in_flight {

@@ -23,11 +23,11 @@ macro_rules! reasons {
                 match self { $(Self::$reason => $code,)* }
             }
 
-            pub fn json_rpc_status(self) -> u16 {
+            pub(crate) fn json_rpc_status(self) -> u16 {
                 match self { $(Self::$reason => $json_rpc,)* }
             }
 
-            pub fn rest_status(self) -> u16 {
+            pub(crate) fn rest_status(self) -> u16 {
                 match self { $(Self::$reason => $rest,)* }
             }
 
@@ -91,11 +91,11 @@ impl Reason {
         self as usize <= Self::Version as usize || self == Self::MediaType
     }
 
-    pub fn of_code(code: i64) -> Option<Self> {
+    pub(crate) fn of_code(code: i64) -> Option<Self> {
         Self::ALL.iter().copied().find(|reason| reason.is_protocols() && reason.code() == code)
     }
 
-    pub fn of_name(name: &str) -> Option<Self> {
+    pub(crate) fn of_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|reason| reason.is_protocols() && reason.name() == name)
     }
 }
@@ -133,9 +133,16 @@ pub struct AgentError {
 impl Error {
     #[cold]
     pub fn new(reason: Reason, message: impl Into<Cow<'static, str>>) -> Self {
-        let message = message.into();
-        let (cause, retry_after, challenge, allow, agent) = Default::default();
-        Self(Box::new(Details { reason, message, cause, retry_after, challenge, allow, agent, unsent: false }))
+        Self(Box::new(Details {
+            reason,
+            message: message.into(),
+            cause: None,
+            retry_after: None,
+            challenge: None,
+            allow: None,
+            agent: None,
+            unsent: false,
+        }))
     }
 
     #[cold]
@@ -147,65 +154,65 @@ impl Error {
 
     /// The same whether the task is unknown or someone else's.
     #[cold]
-    pub fn task_not_found() -> Self {
+    pub(crate) fn task_not_found() -> Self {
         Self::new(Reason::TaskNotFound, "Task not found")
     }
 
     #[cold]
-    pub fn task_finished() -> Self {
+    pub(crate) fn task_finished() -> Self {
         Self::new(Reason::TaskFinished, "The task is in a terminal state")
     }
 
     /// 0.3 has a code for this alone. In 1.0 that code is for an agent which offers a card and then has none.
     #[cold]
-    pub fn no_extended_card(client: Option<Dialect>) -> Self {
+    pub(crate) fn no_extended_card(client: Option<Dialect>) -> Self {
         let reason = if client == Some(Dialect::V03) { Reason::NoExtendedCard } else { Reason::Unsupported };
         Self::new(reason, "The agent has no extended card")
     }
 
     #[cold]
-    pub fn unreachable(cause: impl std::fmt::Display) -> Self {
+    pub(crate) fn unreachable(cause: impl std::fmt::Display) -> Self {
         Self::new(Reason::AgentUnreachable, "The agent cannot be reached").caused_by(cause)
     }
 
     #[cold]
-    pub fn invalid_reply(why: impl std::fmt::Display) -> Self {
+    pub(crate) fn invalid_reply(why: impl std::fmt::Display) -> Self {
         Self::new(Reason::InvalidReply, format!("The agent's reply cannot be understood: {why}"))
     }
 
-    pub fn ended_early() -> Self {
+    pub(crate) fn ended_early() -> Self {
         Self::new(Reason::AgentBrokeOff, "The agent's stream ended before its task had settled")
     }
 
     #[cold]
-    pub fn broke_off(cause: impl std::fmt::Display) -> Self {
+    pub(crate) fn broke_off(cause: impl std::fmt::Display) -> Self {
         Self::new(Reason::AgentBrokeOff, "The agent's connection broke off").caused_by(cause)
     }
 
     #[cold]
-    pub fn only_method(method: http::Method) -> Self {
+    pub(crate) fn only_method(method: http::Method) -> Self {
         let mut error = Self::new(Reason::HttpMethod, format!("This URL takes only {method}"));
         error.allow = Some(method);
         error
     }
 
-    pub fn caused_by(mut self, cause: impl std::fmt::Display) -> Self {
+    pub(crate) fn caused_by(mut self, cause: impl std::fmt::Display) -> Self {
         self.cause = Some(cause.to_string());
         self
     }
 
-    pub fn retry_in(mut self, wait: Duration) -> Self {
+    pub(crate) fn retry_in(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
         self
     }
 
     #[cold]
-    pub fn unsent(mut self) -> Self {
+    pub(crate) fn unsent(mut self) -> Self {
         self.0.unsent = true;
         self
     }
 
-    pub fn json_rpc_code(&self, dialect: Dialect) -> i64 {
+    pub(crate) fn json_rpc_code(&self, dialect: Dialect) -> i64 {
         match (self.agent.as_ref().and_then(|agent| agent.code), self.reason) {
             (Some(code), _) => code,
             (None, Reason::Version) if dialect != Dialect::V1 => Reason::InvalidRequest.code(),

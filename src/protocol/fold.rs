@@ -35,7 +35,7 @@ impl Fold {
         &self.task.status
     }
 
-    pub fn has_artifacts(&self) -> bool {
+    pub(crate) fn has_artifacts(&self) -> bool {
         !self.task.artifacts.is_empty()
     }
 
@@ -58,7 +58,7 @@ impl Fold {
         self.size
     }
 
-    pub fn remember(&mut self, message: Message) {
+    pub(crate) fn remember(&mut self, message: Message) {
         self.size += message_size(&message);
         self.task.history.push(message);
     }
@@ -152,7 +152,7 @@ impl Appended {
     }
 
     /// Makes the artifact whole.
-    pub fn settle(&mut self, artifact: &mut Artifact) {
+    pub(crate) fn settle(&mut self, artifact: &mut Artifact) {
         self.metadata.settle_object(&mut artifact.metadata);
         self.extra.settle_members(&mut artifact.extra);
     }
@@ -189,12 +189,12 @@ pub fn changes(before: &Task, after: &Task) -> Vec<Event> {
 }
 
 /// A direct message as a task that completed with it.
-pub fn task_of(message: Message) -> Task {
+pub(crate) fn task_of(message: Message) -> Task {
     let ids = Ids { task: message.task_id.clone().or_else(|| Some(mint_id())), context: message.context_id.clone() };
     Task { ids, status: Status::now(State::Completed, None), artifacts: vec![message.into()], ..Task::default() }
 }
 
-pub fn too_large(max_size: usize) -> Error {
+pub(crate) fn too_large(max_size: usize) -> Error {
     Error::new(Reason::InvalidReply, format!("The task grew past the limit of {max_size} bytes"))
 }
 
@@ -213,7 +213,7 @@ fn parts_size(parts: &[Part]) -> usize {
     parts.iter().map(size).sum()
 }
 
-pub fn message_size(message: &Message) -> usize {
+pub(crate) fn message_size(message: &Message) -> usize {
     let ids = [&message.id, &message.task_id, &message.context_id].into_iter().flatten();
     let ids: usize = ids.chain(&message.reference_task_ids).map(|id| id.len()).sum();
     let labels = json_size(&message.metadata) + json_size(&message.extensions) + members_size(&message.extra);
@@ -234,6 +234,6 @@ pub fn task_size(task: &Task) -> usize {
     messages.chain(task.artifacts.iter().map(artifact_size)).sum::<usize>() + json_size(&task.metadata)
 }
 
-pub fn artifact_size(artifact: &Artifact) -> usize {
+pub(crate) fn artifact_size(artifact: &Artifact) -> usize {
     OVERHEAD + artifact.id.len() + parts_size(&artifact.parts) + labels_size(artifact)
 }

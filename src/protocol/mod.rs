@@ -40,7 +40,7 @@ impl Dialect {
     }
 
     /// Reads an `A2A-Version`. The patch number does not matter, and 0.2 reads as 0.3.
-    pub fn from_version(version: &str) -> Option<Self> {
+    pub(crate) fn from_version(version: &str) -> Option<Self> {
         let mut numbers = version.trim().split('.');
         match (numbers.next()?, numbers.next().unwrap_or("0")) {
             ("1", "0") => Some(Self::V1),

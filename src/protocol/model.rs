@@ -10,12 +10,12 @@ pub type Id = ByteString;
 /// Members that the protocol does not define, kept so that they stay in place.
 pub type Extra = Vec<(Json, Json)>;
 
-pub fn mint_id() -> Id {
+pub(crate) fn mint_id() -> Id {
     (&*uuid::Uuid::new_v4().hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer())).into()
 }
 
 /// A copy that does not keep the buffer it was read from alive.
-pub fn detach(id: &Id) -> Id {
+pub(crate) fn detach(id: &Id) -> Id {
     Id::from(&**id)
 }
 
@@ -47,16 +47,31 @@ impl State {
         Self::AuthRequired,
     ];
 
-    pub fn is_terminal(self) -> bool {
+    /// As 0.3 spells it, and with it the metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::Submitted => "submitted",
+            Self::Working => "working",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Canceled => "canceled",
+            Self::InputRequired => "input-required",
+            Self::Rejected => "rejected",
+            Self::AuthRequired => "auth-required",
+        }
+    }
+
+    pub(crate) fn is_terminal(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
     }
 
-    pub fn is_interrupted(self) -> bool {
+    pub(crate) fn is_interrupted(self) -> bool {
         matches!(self, Self::InputRequired | Self::AuthRequired)
     }
 
     /// Whether nothing more happens until the client acts.
-    pub fn is_settled(self) -> bool {
+    pub(crate) fn is_settled(self) -> bool {
         self.is_terminal() || self.is_interrupted()
     }
 }
@@ -105,7 +120,7 @@ impl Part {
     }
 
     /// Whether its media type is `essence`, whatever the parameters.
-    pub fn is_of_type(&self, essence: &str) -> bool {
+    pub(crate) fn is_of_type(&self, essence: &str) -> bool {
         let media_type = self.media_type.as_ref().and_then(Json::text);
         media_type.is_some_and(|text| text.split(';').next().unwrap_or("").trim().eq_ignore_ascii_case(essence))
     }
@@ -178,13 +193,13 @@ impl Status {
     }
 
     /// What a message becomes in the midst of a task.
-    pub fn working_with(message: Message) -> Self {
+    pub(crate) fn working_with(message: Message) -> Self {
         Self::now(State::Working, Some(message))
     }
 }
 
 /// A timestamp without a zone is UTC.
-pub fn parse_time(text: &str) -> Option<jiff::Timestamp> {
+pub(crate) fn parse_time(text: &str) -> Option<jiff::Timestamp> {
     text.parse().ok().or_else(|| jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok())
 }
 
@@ -197,7 +212,7 @@ pub struct Ids {
 
 impl Ids {
     /// Takes from `other` whichever ids are missing here.
-    pub fn fill_from(&mut self, other: &Self) {
+    pub(crate) fn fill_from(&mut self, other: &Self) {
         for (own, other) in [(&mut self.task, &other.task), (&mut self.context, &other.context)] {
             if own.is_none() {
                 *own = other.as_ref().map(detach);
@@ -218,12 +233,12 @@ pub struct Task {
 
 impl Task {
     /// The client's message that began it.
-    pub fn first_message(&self) -> Option<Message> {
+    pub(crate) fn first_message(&self) -> Option<Message> {
         self.history.iter().find(|message| message.role == Role::User).cloned()
     }
 
     /// Keeps the most recent `length` messages.
-    pub fn trim_history(&mut self, length: Option<u32>) {
+    pub(crate) fn trim_history(&mut self, length: Option<u32>) {
         if let Some(length) = length {
             self.history.drain(..self.history.len().saturating_sub(length as usize));
         }
@@ -263,7 +278,7 @@ impl Event {
         Self::Status(StatusUpdate { ids, status, ..StatusUpdate::default() })
     }
 
-    pub fn whole_artifact(ids: Ids, artifact: Artifact) -> Self {
+    pub(crate) fn whole_artifact(ids: Ids, artifact: Artifact) -> Self {
         Self::Artifact(ArtifactUpdate { ids, artifact, last_chunk: true, ..ArtifactUpdate::default() })
     }
 
@@ -278,7 +293,7 @@ impl Event {
     }
 
     /// The ids of anything but a message, which need not belong to a task.
-    pub fn task_ids_mut(&mut self) -> Option<&mut Ids> {
+    pub(crate) fn task_ids_mut(&mut self) -> Option<&mut Ids> {
         match self {
             Self::Message(_) => None,
             Self::Task(Task { ids, .. })
@@ -288,7 +303,7 @@ impl Event {
     }
 
     /// Gives every mention of the context `old` the name `new`, in the event's messages too.
-    pub fn rename_context(&mut self, old: &str, new: &Id) {
+    pub(crate) fn rename_context(&mut self, old: &str, new: &Id) {
         let rename = |context: &mut Option<Id>| {
             if context.as_deref() == Some(old) {
                 *context = Some(new.clone());
@@ -305,7 +320,7 @@ impl Event {
         messages.iter_mut().chain(said).for_each(|message| rename(&mut message.context_id));
     }
 
-    pub fn task_status(&self) -> Option<&Status> {
+    pub(crate) fn task_status(&self) -> Option<&Status> {
         match self {
             Self::Task(Task { status, .. }) | Self::Status(StatusUpdate { status, .. }) => Some(status),
             Self::Message(_) | Self::Artifact(_) => None,
@@ -362,7 +377,7 @@ pub struct Request {
 
 impl Request {
     /// About how many bytes its model takes beside the body that it was read from.
-    pub fn overhead(&self) -> usize {
+    pub(crate) fn overhead(&self) -> usize {
         let extras = |extra: &Extra| extra.capacity() * size_of::<(Json, Json)>();
         let of_message = |message: &Message| {
             let parts: usize = message.parts.iter().map(|part| extras(&part.extra)).sum();

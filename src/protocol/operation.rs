@@ -43,10 +43,10 @@ impl Scope {
 }
 
 impl Operation {
-    pub const COUNT: usize = Self::Extension as usize + 1;
+    pub(crate) const COUNT: usize = Self::Extension as usize + 1;
 
     /// What a method means. `message/send` is read as 0.3's: only its message can say that it is Intugle's.
-    pub fn from_method(method: &str) -> Option<(Self, Dialect)> {
+    pub(crate) fn from_method(method: &str) -> Option<(Self, Dialect)> {
         let named = |dialect| Some((Self::named(method, dialect)?, dialect));
         Dialect::ALL.into_iter().find_map(named)
     }
@@ -88,7 +88,7 @@ impl Operation {
         }
     }
 
-    pub fn sends_message(self) -> bool {
+    pub(crate) fn sends_message(self) -> bool {
         matches!(self, Self::Send | Self::Stream)
     }
 
@@ -97,7 +97,7 @@ impl Operation {
     }
 
     /// Whether running it twice does no harm.
-    pub fn is_repeatable(self) -> bool {
+    pub(crate) fn is_repeatable(self) -> bool {
         !matches!(self, Self::Send | Self::Stream | Self::CreatePush | Self::Extension)
     }
 }

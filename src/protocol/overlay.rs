@@ -20,25 +20,26 @@ pub struct Overlay {
 }
 
 impl Overlay {
-    pub fn add_to_object(&mut self, field: &mut Option<Json>, newer: Option<Json>, size: &mut usize) {
+    pub(crate) fn add_to_object(&mut self, field: &mut Option<Json>, newer: Option<Json>, size: &mut usize) {
         let Some(newer) = newer else { return };
         *size -= self.object_size(field);
         let is_first = field.is_none() && self.members.is_empty();
         self.add(field.take().map_or_else(Extra::new, |older| members_of(&older)));
         // One that has every key so far keeps its bytes.
         if is_first || self.add(members_of(&newer)) == self.members.len() {
-            (*field, *self) = (Some(newer), Self::default());
+            *field = Some(newer);
+            *self = Self::default();
         }
         *size += self.object_size(field);
     }
 
-    pub fn settle_object(&mut self, field: &mut Option<Json>) {
+    pub(crate) fn settle_object(&mut self, field: &mut Option<Json>) {
         if !self.members.is_empty() {
             *field = Some(Json::build(|out| out.object(|out| out.members(&self.take()))));
         }
     }
 
-    pub fn add_to_members(&mut self, field: &mut Extra, newer: Extra, size: &mut usize) {
+    pub(crate) fn add_to_members(&mut self, field: &mut Extra, newer: Extra, size: &mut usize) {
         if !newer.is_empty() {
             *size -= self.bytes + members_size(field);
             self.add(std::mem::take(field));
@@ -47,7 +48,7 @@ impl Overlay {
         }
     }
 
-    pub fn settle_members(&mut self, field: &mut Extra) {
+    pub(crate) fn settle_members(&mut self, field: &mut Extra) {
         field.append(&mut self.take());
     }
 
@@ -82,7 +83,7 @@ fn members_of(object: &Json) -> Extra {
     object.open().map(|document| document.root().children().map(Value::member).collect()).unwrap_or_default()
 }
 
-pub fn members_size(members: &Extra) -> usize {
+pub(crate) fn members_size(members: &Extra) -> usize {
     members.iter().map(|(key, value)| key.as_str().len() + value.as_str().len()).sum()
 }
 

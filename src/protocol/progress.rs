@@ -23,7 +23,7 @@ enum Stage {
 
 impl Progress {
     /// For a stream that is joined in the middle of its task.
-    pub fn in_task() -> Self {
+    pub(crate) fn in_task() -> Self {
         Self { has_task: true, stage: Stage::Open }
     }
 
@@ -41,17 +41,17 @@ impl Progress {
     }
 
     /// Whether any event so far was about a task.
-    pub fn has_task(self) -> bool {
+    pub(crate) fn has_task(self) -> bool {
         self.has_task
     }
 
     /// Whether the stream would be whole if it ended here.
-    pub fn may_end(self) -> bool {
+    pub(crate) fn may_end(self) -> bool {
         self.stage != Stage::Open
     }
 
     /// Whether there is no need to wait for more.
-    pub fn has_ended(self) -> bool {
+    pub(crate) fn has_ended(self) -> bool {
         self.stage == Stage::Final
     }
 }

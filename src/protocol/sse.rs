@@ -7,10 +7,10 @@ use super::{
     read::MAX_REPLY_VALUES,
 };
 
-pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
+pub(crate) const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
 
 /// Writes one event whose data is JSON, on one line.
-pub fn write_data(out: &mut Vec<u8>, json: impl FnOnce(&mut Out)) {
+pub(crate) fn write_data(out: &mut Vec<u8>, json: impl FnOnce(&mut Out)) {
     out.extend_from_slice(b"data: ");
     let mut at = out.len();
     json(&mut Out(out));
@@ -109,7 +109,8 @@ impl Splitter {
     /// Notes a line, and gives the section that it ends, if any.
     fn take_line(&mut self, end: usize, next: usize) -> Option<Section> {
         let start = self.line;
-        (self.line, self.searched) = (next, next);
+        self.line = next;
+        self.searched = next;
         let input = if self.chunk.is_empty() { &self.joined[..] } else { &self.chunk[..] };
         let line = &input[start..end];
         if let Some(value) = data_of(line) {
@@ -146,7 +147,7 @@ impl Splitter {
     }
 
     /// The bytes that belong to no section given out so far.
-    pub fn into_rest(self) -> Bytes {
+    pub(crate) fn into_rest(self) -> Bytes {
         if self.chunk.is_empty() { self.joined.freeze() } else { self.chunk }
     }
 
@@ -158,7 +159,7 @@ impl Splitter {
 }
 
 /// `section` with changes made to its data. `find` is given that, and says what to put at which places in it.
-pub fn splice_data(section: &Bytes, find: impl FnOnce(Bytes) -> Splices) -> Option<Bytes> {
+pub(crate) fn splice_data(section: &Bytes, find: impl FnOnce(Bytes) -> Splices) -> Option<Bytes> {
     let lines = section.split(|byte| matches!(byte, b'\n' | b'\r'));
     let data_lines: Vec<_> = lines.filter_map(data_of).collect();
     let data = match data_lines[..] {
@@ -187,7 +188,7 @@ fn data_of(line: &[u8]) -> Option<&[u8]> {
 }
 
 /// Some frameworks close a stream with a `[DONE]` of their own.
-pub fn is_event(data: &[u8]) -> bool {
+pub(crate) fn is_event(data: &[u8]) -> bool {
     !matches!(data.trim_ascii(), b"" | b"[DONE]")
 }
 

@@ -3,14 +3,14 @@
 
 use super::json::{Json, Out};
 
-pub const MEDIA_TYPE: &str = "a2a-gateway/mediaType";
-pub const FILENAME: &str = "a2a-gateway/filename";
-pub const PART: &str = "a2a-gateway/part";
-pub const STATE: &str = "a2a-gateway/state";
-pub const OUTPUT_MODES: &str = "a2a-gateway/acceptedOutputModes";
+pub(crate) const MEDIA_TYPE: &str = "a2a-gateway/mediaType";
+pub(crate) const FILENAME: &str = "a2a-gateway/filename";
+pub(crate) const PART: &str = "a2a-gateway/part";
+pub(crate) const STATE: &str = "a2a-gateway/state";
+pub(crate) const OUTPUT_MODES: &str = "a2a-gateway/acceptedOutputModes";
 pub const TIMESTAMP: &str = "a2a-gateway/timestamp";
 /// The official SDK's mark on data that it wrapped as `{"value": ...}` for 0.3.
-pub const WRAPPED_DATA: &str = "data_part_compat";
+pub(crate) const WRAPPED_DATA: &str = "data_part_compat";
 
 /// Writes the `metadata` member, if there is any, with `stashed` in front of the user's own members.
 pub fn write(out: &mut Out, metadata: Option<&Json>, stashed: &[(&str, Option<&Json>)]) {

@@ -33,7 +33,7 @@ impl EventReader {
         self.read_document(&binding::parse_reply(data)?)
     }
 
-    pub fn read_document(&mut self, document: &Document) -> Result<(Event, Marks), Error> {
+    pub(crate) fn read_document(&mut self, document: &Document) -> Result<(Event, Marks), Error> {
         let root = document.root();
         if let Some(intugle) = self.intugle.as_mut().filter(|_| root.get(Key::Type).is_some()) {
             return Ok((intugle.read(root).map_err(|flaw| flaw.in_reply())?, Marks::default()));
@@ -95,7 +95,7 @@ impl EventWriter {
     }
 
     /// Writes an event in place of one in a stream that otherwise passes untouched.
-    pub fn replacement(&mut self, event: Event, out: &mut Vec<u8>) -> Result<(), Error> {
+    pub(crate) fn replacement(&mut self, event: Event, out: &mut Vec<u8>) -> Result<(), Error> {
         // The rules have not seen the stream's other events, and must not take this one for its first.
         match &mut self.rules {
             Rules::V1 => {}

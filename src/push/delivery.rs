@@ -71,7 +71,8 @@ impl Webhooks {
 
     /// Returns when the queue is empty, and says whether the hook is still there.
     async fn drain(&self, key: Key) -> bool {
-        let (mut pause, mut connections) = (FIRST_PAUSE, None);
+        let mut pause = FIRST_PAUSE;
+        let mut connections = None;
         loop {
             match self.deliver_next(key, &mut connections).await {
                 Ok(Step::Delivered) => pause = FIRST_PAUSE,

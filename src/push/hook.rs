@@ -95,7 +95,8 @@ impl Webhooks {
 
     /// Lists a hook under its task, in place of one with the same id.
     pub(super) async fn attach(&self, hook: &Hook, task: &str, replaced: Option<&Hook>) -> Result<(), Error> {
-        let (list, field) = (list_of(&hook.agent, &hook.caller, task), hook.field());
+        let list = list_of(&hook.agent, &hook.caller, task);
+        let field = hook.field();
         let mut changes = vec![Change::put(list, &field, encode(hook), self.retention.lifetime())];
         changes.extend(replaced.filter(|old| old.secret != hook.secret).map(|old| Change::remove(old.key(), HOOK)));
         Ok(self.store.write(changes).await?)

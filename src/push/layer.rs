@@ -145,7 +145,8 @@ impl PushLayer {
             self.webhooks.seed(hook.key(), task).await?;
         }
         if call.operation() == Operation::CreatePush {
-            let (config, task) = (shown(hook, &call), call.ids().task.clone().unwrap_or_default());
+            let config = shown(hook, &call);
+            let task = call.ids().task.clone().unwrap_or_default();
             call.client = None;
             self.inner.clone().perform(call).await?;
             self.webhooks.attach(hook, &task, attachment.replaced.as_ref()).await?;

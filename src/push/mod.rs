@@ -34,7 +34,8 @@ pub struct Webhooks {
 
 impl Webhooks {
     pub fn new(store: Arc<dyn Store>, retention: Retention, calls: &Arc<Budget>) -> Arc<Self> {
-        let (leases, destinations) = (Leases::new(store.clone(), "webhooks"), ArcSwap::default());
+        let leases = Leases::new(store.clone(), "webhooks");
+        let destinations = ArcSwap::default();
         Arc::new_cyclic(|this| Self {
             store,
             leases,

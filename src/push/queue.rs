@@ -81,7 +81,8 @@ impl Webhooks {
             let rows =
                 self.store.get_many(key, &fields[..if matches!(content, Content::Change(_)) { 2 } else { 1 }]).await?;
             let stored = rows.first().and_then(Option::as_ref);
-            let (mut span, mut changes) = (read_span(stored)?, Vec::new());
+            let mut span = read_span(stored)?;
+            let mut changes = Vec::new();
             let bodies = match &content {
                 Content::Bodies(bodies) => bodies.clone(),
                 Content::Change(event) => {

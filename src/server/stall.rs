@@ -30,7 +30,8 @@ pub struct StreamExecutor;
 
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for StreamExecutor {
     fn execute(&self, stream: F) {
-        let (mut stream, mut deadline) = (Box::pin(stream), None::<Pin<Box<Sleep>>>);
+        let mut stream = Box::pin(stream);
+        let mut deadline = None::<Pin<Box<Sleep>>>;
         tokio::spawn(poll_fn(move |cx| {
             BODY_WAS_READY.set(None);
             if stream.as_mut().poll(cx).is_ready() {

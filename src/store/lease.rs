@@ -115,13 +115,15 @@ impl Lease {
 
     pub async fn release(&self) {
         *self.is_released.lock().await = true;
-        let (store, key, work) = (self.leases.store.clone(), self.leases.key, self.work);
+        let store = self.leases.store.clone();
+        let key = self.leases.key;
+        let work = self.work;
         if store.is_shared() {
             // If this fails, the lease lapses and its successor finds nothing left to do.
             let _ = self.change(Change::remove(key, &work)).await;
         } else if store.write(vec![Change::remove(key, &work)]).await.is_err() {
             // Here it would not lapse, and the work could never be started again.
-            tokio::spawn(async move { retry(Duration::MAX, || store.write(vec![Change::remove(key, &work)])).await });
+            tokio::spawn(retry(Duration::MAX, store, move |store| store.write(vec![Change::remove(key, &work)])));
         }
     }
 }

@@ -56,6 +56,7 @@ pub async fn open(location: &Location) -> Result<Arc<dyn Store>, StoreError> {
 }
 
 /// One row written or removed.
+#[derive(Clone)]
 pub struct Change {
     pub key: Key,
     pub field: Field,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
 use super::StoreError;
@@ -9,14 +10,17 @@ use super::StoreError;
 const GAP: Duration = Duration::from_millis(500);
 
 /// For a write that has just failed. It is made again, after a pause each time, until it succeeds or `patience` is up.
-pub async fn retry<F>(patience: Duration, mut write: impl FnMut() -> F)
-where
-    F: Future<Output = Result<(), StoreError>>,
-{
+///
+/// `writer` is lent to each attempt, since a closure's futures cannot borrow what it has captured.
+pub async fn retry<W>(
+    patience: Duration,
+    mut writer: W,
+    write: impl Fn(&mut W) -> BoxFuture<'_, Result<(), StoreError>>,
+) {
     let began = Instant::now();
     while began.elapsed() < patience {
         sleep(GAP).await;
-        if write().await.is_ok() {
+        if write(&mut writer).await.is_ok() {
             return;
         }
     }

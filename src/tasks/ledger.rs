@@ -128,7 +128,8 @@ impl Ledger {
     /// An agent that restarts may give an old id to a new task, which is then the later caller's. If the
     /// context is the same too, the agent may have shown one task to two callers, and it is nobody's.
     pub async fn owned(&self, caller: &Digest, task: &str) -> Result<Option<TaskRecord>, StoreError> {
-        let (mut own, mut others) = (None, Vec::new());
+        let mut own = None;
+        let mut others = Vec::new();
         for (claimant, claim) in self.store.rows(self.claims_on(task)).await? {
             let claim: TaskClaim = decode(&claim)?;
             if claimant[..] == caller[..] { own = Some(claim) } else { others.push(claim) }
@@ -139,7 +140,8 @@ impl Ledger {
     }
 
     pub fn record_task(&self, caller: &Digest, record: &TaskRecord, changes: &mut Vec<Change>) {
-        let (claims, lifetime) = (self.claims_on(&record.id), self.retention.lifetime());
+        let claims = self.claims_on(&record.id);
+        let lifetime = self.retention.lifetime();
         let context = xxhash_rust::xxh3::xxh3_64(record.context.as_deref().unwrap_or_default().as_bytes());
         changes.push(Change::put(claims, caller, encode(&TaskClaim { since: record.since, context }), lifetime));
         changes.push(Change::put(self.tasks_of(caller), &claims.digest, encode(record), lifetime));
@@ -152,7 +154,9 @@ impl Ledger {
         task: &Id,
         context: Option<&Id>,
     ) -> Result<(), StoreError> {
-        let (id, context, now) = (task.clone(), context.cloned(), now());
+        let id = task.clone();
+        let context = context.cloned();
+        let now = now();
         let record = TaskRecord {
             id,
             context,
@@ -167,7 +171,8 @@ impl Ledger {
         self.record_task(caller, &record, &mut changes);
         // Each row only if it is not there, so that the send's own, fuller record is never overwritten.
         for change in changes {
-            let (key, field) = (change.key, change.field.clone());
+            let key = change.key;
+            let field = change.field.clone();
             let guard = if key.table == Table::TaskClaims { Guard::Empty } else { Guard::Row(&field, None) };
             if !self.store.write_if(key, guard, vec![change]).await? {
                 break;
@@ -227,8 +232,8 @@ impl Ledger {
         name: &str,
         record: ContextRecord,
     ) -> Result<Standing, StoreError> {
-        let (key, claim) =
-            (Self::context_key(namespace, name), || vec![self.record_context(caller, namespace, name, &record)]);
+        let key = Self::context_key(namespace, name);
+        let claim = || vec![self.record_context(caller, namespace, name, &record)];
         if self.store.write_if(key, Guard::Empty, claim()).await? {
             return Ok(Standing::Own(record));
         }

@@ -119,7 +119,8 @@ impl Lister {
     async fn scan(&self, call: &Call, query: &ListQuery, page_size: u32, after: Option<Place>) -> Result<Scan, Error> {
         let mut scan =
             Scan { page: Newest::new(page_size as usize + 1), unfinished: Newest::new(MAX_REFRESHED), total: 0 };
-        let (key, mut cursor) = (self.ledger.tasks_of(call.caller()), None);
+        let key = self.ledger.tasks_of(call.caller());
+        let mut cursor = None;
         loop {
             let page = self.ledger.store.scan(key, cursor).await?;
             for (field, row) in &page.rows {

@@ -90,7 +90,8 @@ impl Owned {
     }
 
     async fn check(&self, call: &mut Call) -> Result<Known, Error> {
-        let (caller, sends) = (*call.caller(), call.operation().sends_message());
+        let caller = *call.caller();
+        let sends = call.operation().sends_message();
         // What starts no work takes no name, or a token that may only read could lock others out.
         let claims = sends || call.operation() == Operation::Extension;
         let mut known = Known::default();

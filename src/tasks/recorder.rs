@@ -96,19 +96,11 @@ impl Recorder {
         let Err(cause) = self.ledger.store.write(changes).await else { return };
         tracing::warn!(event = "task_not_recorded", agent = %self.metrics.agent, cause = %Error::from(cause));
         let known = self.known.lock().clone().unwrap_or_default();
-        let ledger = self.ledger.clone();
-        let caller = *caller;
-        tokio::spawn(async move {
-            let rewrite = || {
-                let mut changes = Vec::new();
-                known.task.iter().for_each(|task| ledger.record_task(&caller, task, &mut changes));
-                let context = known.context.iter();
-                changes
-                    .extend(context.map(|(id, record)| ledger.record_context(&caller, Namespace::Context, id, record)));
-                ledger.store.write(changes)
-            };
-            retry(PATIENCE, rewrite).await;
-        });
+        let mut changes = Vec::new();
+        known.task.iter().for_each(|task| self.ledger.record_task(caller, task, &mut changes));
+        let context = known.context.iter();
+        changes.extend(context.map(|(id, record)| self.ledger.record_context(caller, Namespace::Context, id, record)));
+        tokio::spawn(retry(PATIENCE, self.ledger.store.clone(), move |store| store.write(changes.clone())));
     }
 
     /// The rows that the ledger lacks.
@@ -147,7 +139,8 @@ impl Recorder {
         let &Seen { task, context, status, replica } = seen;
         let task = task?;
         let old = known.task.as_ref().filter(|old| old.id == *task);
-        let (old_state, now) = (old.map_or(State::Unknown, |old| old.state), now());
+        let old_state = old.map_or(State::Unknown, |old| old.state);
+        let now = now();
         let state = status.map_or(old_state, |status| status.state);
         let is_news = old.is_none_or(|old| {
             let has_moved = replica.is_some() && replica != old.replica;

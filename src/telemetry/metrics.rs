@@ -7,7 +7,7 @@ use prometheus::{
     core::Collector, proto::MetricFamily,
 };
 
-use crate::protocol::{Dialect, Operation, Reason, dialect::v03::state_name, model::State};
+use crate::protocol::{Dialect, Operation, Reason, model::State};
 
 const SECONDS: [f64; 17] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0];
@@ -197,10 +197,15 @@ struct ActivitySeries {
 impl AgentMetrics {
     /// Requests that reach no agent count under an empty name.
     pub fn new(agent: &str) -> Arc<Self> {
-        let (open_streams, stream_bytes) =
-            (METRICS.open_streams.with_label_values(&[agent]), METRICS.stream_bytes.with_label_values(&[agent]));
-        let (activities, task_outcomes) = Default::default();
-        Arc::new(Self { agent: agent.into(), activities, task_outcomes, open_streams, stream_bytes })
+        let open_streams = METRICS.open_streams.with_label_values(&[agent]);
+        let stream_bytes = METRICS.stream_bytes.with_label_values(&[agent]);
+        Arc::new(Self {
+            agent: agent.into(),
+            activities: Default::default(),
+            task_outcomes: Default::default(),
+            open_streams,
+            stream_bytes,
+        })
     }
 
     fn series(&self, activity: Activity) -> &ActivitySeries {
@@ -222,7 +227,7 @@ impl AgentMetrics {
     }
 
     pub fn task_settled(&self, state: State) {
-        let labels = [&*self.agent, state_name(state)];
+        let labels = [&*self.agent, state.name()];
         self.task_outcomes[state as usize].get_or_init(|| METRICS.task_outcomes.with_label_values(&labels)).inc();
     }
 }

@@ -44,7 +44,9 @@ impl Remote {
         if attempt.is_repeatable {
             self.retries.deposit();
         }
-        let (mut failed, mut retries, mut has_renewed) = (Vec::<ReplicaId>::new(), 0, false);
+        let mut failed = Vec::<ReplicaId>::new();
+        let mut retries = 0;
+        let mut has_renewed = false;
         loop {
             let occupancy = self.occupy(attempt.placement, &failed)?;
             let replica = &occupancy.replica;

@@ -74,7 +74,9 @@ impl AgentFeed {
         occupancy: Occupancy,
         span: Span,
     ) -> Self {
-        let (config, limits, wire) = (&remote.settings.agent, &remote.settings.limits, call.profile.wire);
+        let config = &remote.settings.agent;
+        let limits = &remote.settings.limits;
+        let wire = call.profile.wire;
         let checks_dialect = config.dialect == DialectSetting::Auto && config.streams != Streams::Untouched;
         Self {
             body,

@@ -81,7 +81,8 @@ fn stays_with_gateway(name: &str) -> bool {
 
 impl Remote {
     pub(super) fn request_headers(&self, call: &Call) -> HeaderMap {
-        let (config, wire) = (&self.settings.agent, call.profile.wire);
+        let config = &self.settings.agent;
+        let wire = call.profile.wire;
         let fixed = self.fixed_headers(wire, call.operation().streams());
         let mut headers = fixed.clone();
         for (name, value) in &call.origin.headers {

@@ -104,7 +104,8 @@ impl Remote {
     }
 
     async fn call(&self, call: &mut Call) -> Result<Answer, Error> {
-        let (operation, limits) = (call.operation(), &self.settings.limits);
+        let operation = call.operation();
+        let limits = &self.settings.limits;
         let span = call.origin.span.call(operation.label(), &self.settings.name);
         let keeps_bytes = self.keeps_bytes(call);
         if operation.streams() && !keeps_bytes && call.client.is_some() {
@@ -114,7 +115,8 @@ impl Remote {
             let mut headers = self.request_headers(call);
             span.inject(&mut headers);
             let prepared = self.prepare(call).map_err(Error::unsent)?;
-            let (origin, placement) = (&*call.origin, call.placement);
+            let origin = &*call.origin;
+            let placement = call.placement;
             let is_repeatable = operation.is_repeatable();
             let attempt = Attempt { origin, placement, prepared, headers, from_root: false, is_repeatable };
             let (response, occupancy) = self.send(attempt).await?;

@@ -207,7 +207,8 @@ impl Replicas {
 
     /// Makes each address of the agent's names a replica. A name that fails to resolve keeps its old ones.
     pub async fn resolve(&self, settings: &Settings) {
-        let (old, mut new) = (self.all(), Vec::new());
+        let old = self.all();
+        let mut new = Vec::new();
         for url in settings.agent.url.iter() {
             let Ok(addresses) = Endpoint::new(url, &self.trust).resolve().await else {
                 new.extend(old.iter().filter(|replica| replica.url == url.0).cloned());

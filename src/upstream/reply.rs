@@ -94,7 +94,8 @@ impl Remote {
     }
 
     fn reply(&self, call: &Call, mut keeps_bytes: bool, bytes: Bytes) -> Result<Payload, Error> {
-        let (wire, operation) = (call.profile.wire, call.operation());
+        let wire = call.profile.wire;
+        let operation = call.operation();
         let agents = &call.profile.dialect.agents;
         let document = binding::parse_reply(bytes.clone());
         let is_error = document.as_ref().is_ok_and(|document| document.root().get(Key::Error).is_some());

@@ -159,16 +159,24 @@ async fn an_endless_stream_stops_when_its_client_vanishes() {
 
 #[tokio::test]
 async fn an_agent_that_hangs_cannot_take_the_whole_memory_budget() {
-    let agent = Mock::agent(|_| Reply::status(200).hang()).await;
+    // The gateway has to keep the start of each reply while it waits for the rest.
+    let start = format!(r#"{{"jsonrpc":"2.0","id":1,"result":"{}"#, "x".repeat(400_000));
+    let agent = Mock::agent(move |_| Reply::status(200).chunk(&start).hang()).await;
     let bench = Bench::start(&agent, "[server]\nmemory = '8MiB'\n[limits]\nbody = '1MiB'\nresponse = '1MiB'").await;
     let (client, large) = (bench.gateway.client(), V1.send(&"x".repeat(900_000)).body.to_string());
+    let small = V1.send("go").body.to_string();
     let mut stuck = Vec::new();
-    for _ in 0..12 {
-        let mut connection = RawConnection::post(&client, &format!("content-length: {}", large.len())).await;
-        soon("the upload", connection.write(&large)).await;
+    // Together they are more than the whole budget.
+    for calls in 1..=24 {
+        let mut connection = RawConnection::post(&client, &format!("content-length: {}", small.len())).await;
+        connection.write(&small).await;
+        eventually("the agent is called", async || agent.calls().len() == calls).await;
         stuck.push(connection);
     }
-    eventually("the agent is called", async || !agent.requests().iter().all(|seen| seen.body.is_empty())).await;
+    let overloaded = async || bench.gateway.metric("rejections_total", &[("reason", "overloaded")]).await;
+    eventually("the agent has had its share", async || overloaded().await > 0.0).await;
+    let held = bench.gateway.metric("buffered_bytes", &[]).await / f64::from(1 << 20);
+    assert!((3.0..=4.0).contains(&held), "{held} MiB of 8 are held");
     let other = bench.gateway.caller("bob", "a2a:all").rpc("healthy", &V1.send("")).body(large);
     assert_eq!(other.send().await.codes(), (200, 0));
     drop(stuck);

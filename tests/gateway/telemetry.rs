@@ -155,3 +155,45 @@ async fn a_log_that_nobody_reads_blocks_no_request() {
         assert_eq!(gateway.client().ping("a").await.status, 200);
     }
 }
+
+#[tokio::test]
+async fn failed_connections_are_counted_and_logged_only_at_debug() {
+    let agent = Mock::completing().await;
+    let mut gateway = Setup::new(agent.config("a", "1.0")).tls().start().await;
+    let fail_twice = async |gateway: &Gateway, so_far: f64| {
+        let mut without_tls = RawConnection::open(&Client::new(gateway.address, None)).await;
+        without_tls.write("GET / HTTP/1.1\r\n\r\n").await;
+        gateway.await_metric("connection_errors_total", &[("kind", "tls_handshake")], so_far).await;
+        RawConnection::open(&gateway.client()).await.write("GET /agents HT").await;
+        gateway.await_metric("connection_errors_total", &[("kind", "broken")], so_far).await;
+    };
+    fail_twice(&gateway, 1.0).await;
+
+    gateway.reconfigure("log.level = 'DEBUG'");
+    gateway.reload().await;
+    assert_eq!(gateway.logged("connection_failed"), 0);
+    for client in [gateway.client(), gateway.client().http2()] {
+        assert_eq!(client.ping("a").await.codes(), (200, 0));
+    }
+    fail_twice(&gateway, 2.0).await;
+    eventually("both are logged", async || gateway.logged("connection_failed") >= 2).await;
+    let lines: Vec<Value> = gateway.stderr().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let debug: Vec<_> = lines.iter().filter(|line| line["level"] == "debug").collect();
+    assert_eq!(debug.iter().map(|line| &line["kind"]).collect::<Vec<_>>(), ["tls_handshake", "broken"]);
+    for line in debug {
+        let keys: Vec<_> = line.as_object().unwrap().keys().collect();
+        assert_eq!(keys, ["time", "level", "event", "kind", "client", "cause"]);
+        assert_eq!(line["client"], "127.0.0.1");
+    }
+}
+
+#[tokio::test]
+async fn a_higher_log_level_leaves_out_the_events_below_it() {
+    let agent = Mock::completing().await;
+    let mut gateway = agent.fronted("1.0", "").await;
+    gateway.reconfigure("log.level = 'warn'");
+    gateway.await_metric("reloads_total", &[("outcome", "success")], 1.0).await;
+    gateway.reconfigure("log.level = 'loud'");
+    eventually("a warning", async || gateway.logged("reload_failed") == 1).await;
+    assert_eq!(gateway.logged("reloaded"), 0);
+}

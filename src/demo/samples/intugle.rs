@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::{
     Agent,
+    fault::Fault,
     respond::{self, Reply, SseStyle},
-    rpc::{self, Call, Fault},
+    rpc::{self, Call},
     scenario,
     tasks::{Event, Part, State, Status},
 };

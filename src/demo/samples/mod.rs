@@ -4,13 +4,16 @@
 //! mistake in its translation cannot cancel itself out. Each refuses whatever is not its own dialect. The first word
 //! of a message picks what happens; `scenario.rs` has the list.
 
+mod agent;
 mod card;
+mod fault;
 mod intugle;
 mod push;
 mod respond;
 mod rpc;
 mod scenario;
 mod star;
+mod star_artifacts;
 mod tasks;
 mod v03;
 mod v1;
@@ -23,55 +26,14 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, task::JoinSet};
 
+use agent::Agent;
+pub use agent::Sample;
+use fault::Fault;
 use respond::Reply;
-use rpc::{Call, Fault};
+use rpc::Call;
 use tasks::Tasks;
 
 const BODY_LIMIT: usize = 32 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sample {
-    V1,
-    V03,
-    AgenticStar,
-    Intugle,
-}
-
-impl Sample {
-    pub const ALL: [Self; 4] = [Self::V1, Self::V03, Self::AgenticStar, Self::Intugle];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::V1 => "modern",
-            Self::V03 => "classic",
-            Self::AgenticStar => "star",
-            Self::Intugle => "intugle",
-        }
-    }
-
-    /// The value of `dialect` in a gateway's configuration.
-    pub fn dialect(self) -> &'static str {
-        match self {
-            Self::V1 => "1.0",
-            Self::V03 => "0.3",
-            Self::AgenticStar => "agentic-star",
-            Self::Intugle => "intugle",
-        }
-    }
-
-    /// The path of the JSON-RPC endpoint.
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::V1 | Self::V03 => "/",
-            Self::AgenticStar => "/api/v1/a2a",
-            Self::Intugle => "/a2a/",
-        }
-    }
-
-    pub fn needs_token(self) -> bool {
-        matches!(self, Self::AgenticStar | Self::Intugle)
-    }
-}
 
 /// Serves `sample` until the future is dropped, which also closes its connections.
 ///
@@ -94,13 +56,6 @@ pub async fn serve(sample: Sample, listener: TcpListener, token: String) -> io::
             http1::Builder::new().serve_connection(TokioIo::new(socket), service).await.map_err(io::Error::other)
         });
     }
-}
-
-struct Agent {
-    sample: Sample,
-    origin: String,
-    authorization: String,
-    tasks: Tasks,
 }
 
 impl Agent {

@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 use url::{Position, Url};
 
 use super::{
-    rpc::{self, Fault},
+    fault::Fault,
+    rpc,
     tasks::{Event, Task, new_id},
 };
 
@@ -48,7 +49,8 @@ impl Webhook {
     pub fn register(mut self, task: &Task, write: fn(&Task, Event) -> Value) -> Result<Value, Fault> {
         let id = rpc::optional(&self.config, "id")?.map_or_else(new_id, str::to_owned);
         self.config["id"] = json!(id);
-        let (config, stop) = (self.config.clone(), CancellationToken::new());
+        let config = self.config.clone();
+        let stop = CancellationToken::new();
         let mut record = task.lock();
         record.webhooks.retain(|(known, ..)| *known != id);
         if record.webhooks.len() == MAX_WEBHOOKS {
@@ -56,7 +58,8 @@ impl Webhook {
         }
         record.webhooks.push((id, config.clone(), stop.clone().drop_guard()));
         if !record.now.status.state.is_terminal() {
-            let (mut events, task) = (record.watch(), task.clone());
+            let mut events = record.watch();
+            let task = task.clone();
             tokio::spawn(stop.run_until_cancelled_owned(async move {
                 while let Some(Ok(event)) = events.recv().await {
                     tokio::time::timeout(Duration::from_secs(10), self.post(write(&task, event))).await.ok();

@@ -23,7 +23,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Agent, Sample, star,
+    Agent, Sample, star_artifacts,
     tasks::{Artifact, Events, Part, Record, State, Task, new_id},
 };
 
@@ -101,7 +101,7 @@ impl Turn {
 
     fn ask(&self) {
         if self.sample == Sample::AgenticStar {
-            self.add(star::interaction(&self.id, QUESTION));
+            self.add(star_artifacts::interaction(&self.id, QUESTION));
         }
         self.state(State::InputRequired, Some(QUESTION));
     }
@@ -112,8 +112,8 @@ impl Turn {
             Part::Data(json!({"snake_key": 1, "camelKey": {"taskId": "keep", "state": "input_required"}})),
         ];
         if self.sample == Sample::AgenticStar {
-            self.add(star::file(&self.id, &self.origin));
-            self.add(star::ui_resource(&self.id));
+            self.add(star_artifacts::file(&self.id, &self.origin));
+            self.add(star_artifacts::ui_resource(&self.id));
         } else {
             let url = "https://files.invalid/report.pdf".to_owned();
             parts.insert(0, Part::Link { url, name: "report.pdf", media_type: "application/pdf" });

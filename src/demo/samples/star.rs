@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 
 use super::{
     Agent,
+    fault::Fault,
     respond::{self, KeepAlive, Reply, SseStyle},
-    rpc::{self, Call, Fault},
+    rpc::{self, Call},
     scenario,
-    tasks::{Artifact, Event, Events, Part, Task, new_id},
+    star_artifacts::{REPORT, REPORT_PATH},
+    tasks::{Event, Events, Task, new_id},
     v03,
 };
 
-const PULSE: Duration = Duration::from_secs(1);
-const STYLE: SseStyle = SseStyle { event_end: "\n\n", keep_alive: Some(KeepAlive(": heartbeat\n\n", PULSE)) };
-const REPORT: &str = "This is a sample report.\n";
-const REPORT_PATH: &str = "/api/v1/files/proxy?path=report.txt";
+const KEEP_ALIVE_GAP: Duration = Duration::from_secs(1);
+const STYLE: SseStyle = SseStyle { event_end: "\n\n", keep_alive: Some(KeepAlive(": heartbeat\n\n", KEEP_ALIVE_GAP)) };
 
 pub fn answer(agent: &Agent, call: &Call) -> Result<Reply, Fault> {
     if call.version.as_deref() != Some("0.3") {
@@ -88,16 +88,18 @@ fn send(agent: &Agent, call: &Call) -> Result<(Task, Events), Fault> {
 }
 
 fn block(call: &Call, task: Task, events: Events) -> Reply {
-    let (id, history) = (call.id.clone(), sent_history(call));
+    let id = call.id.clone();
+    let history = sent_history(call);
     let reply = futures_util::stream::once(async move {
         let settled = task.settled(events).await.map_err(|_| respond::crash())?;
         Ok(rpc::success(&id, mark_question(v03::write_task(&settled, history))).to_string())
     });
-    respond::piecewise("application/json", Some(KeepAlive("\n", PULSE)), reply)
+    respond::piecewise("application/json", Some(KeepAlive("\n", KEEP_ALIVE_GAP)), reply)
 }
 
 fn stream(call: &Call, task: Task, events: Events) -> Reply {
-    let (id, history) = (call.id.clone(), sent_history(call));
+    let id = call.id.clone();
+    let history = sent_history(call);
     respond::sse(events, STYLE, move |event| {
         let result = match event {
             Event::Opened(opening) => v03::write_task(&opening, history),
@@ -113,30 +115,6 @@ fn mark_question(mut result: Value) -> Value {
         result["status"]["message"]["metadata"] = json!({"interactionType": "question"});
     }
     result
-}
-
-pub fn interaction(turn: &str, question: &str) -> Artifact {
-    let parts = vec![Part::Text(question.to_owned())];
-    Artifact { id: format!("interaction-{turn}"), name: "Question", parts, metadata: json!({"messageId": turn}) }
-}
-
-pub fn file(turn: &str, origin: &str) -> Artifact {
-    let name = "report.txt";
-    Artifact {
-        id: format!("file-{name}-{turn}"),
-        name,
-        parts: vec![Part::Link { url: format!("{origin}{REPORT_PATH}"), name, media_type: "text/plain" }],
-        metadata: json!({"filepath": name, "source": "agent", "isPrimary": true, "size": REPORT.len()}),
-    }
-}
-
-pub fn ui_resource(turn: &str) -> Artifact {
-    Artifact {
-        id: format!("ui-resource-{turn}"),
-        name: "UI resource",
-        parts: vec![Part::Data(json!({"type": "html", "tool_call_id": turn, "altText": "A sample chart"}))],
-        metadata: json!({"messageId": turn}),
-    }
 }
 
 /// Answers a GET of the report, or of a UI resource.

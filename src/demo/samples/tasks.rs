@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::rpc::Fault;
+use super::fault::Fault;
 
 const MAX_TASKS: usize = 20_000;
 /// Of the requests that opened the tasks kept, since a task's history holds its request.

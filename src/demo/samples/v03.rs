@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::{
     Agent, card,
+    fault::Fault,
     push::{self, Webhook},
     respond::{self, Reply, SDK_STYLE},
-    rpc::{self, Call, Fault, compact},
+    rpc::{self, Call, compact},
     scenario,
     tasks::{Artifact, Event, Events, Part, Snapshot, Status, Task, new_id},
 };
@@ -68,7 +69,8 @@ fn history_length(object: &Value) -> Result<Option<usize>, Fault> {
 }
 
 async fn send(agent: &Agent, call: &Call, streaming: bool) -> Result<Reply, Fault> {
-    let (message, configuration) = (&call.params["message"], &call.params["configuration"]);
+    let message = &call.params["message"];
+    let configuration = &call.params["configuration"];
     check_send(&call.params)?;
     rpc::exactly(message, "kind", "message")?;
     rpc::required(message, "messageId")?;

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use super::{
     Agent, card,
+    fault::Fault,
     push::{self, Webhook},
     respond::{self, Reply, SDK_STYLE},
-    rpc::{self, Call, Fault, compact},
+    rpc::{self, Call, compact},
     scenario,
     tasks::{Artifact, Event, Events, Part, Snapshot, State, Status, Task, new_id},
 };
@@ -61,7 +62,8 @@ pub fn error(call: &Call, fault: &Fault) -> Reply {
 }
 
 async fn send(agent: &Agent, call: &Call, streaming: bool) -> Result<Reply, Fault> {
-    let (message, configuration) = (&call.params["message"], &call.params["configuration"]);
+    let message = &call.params["message"];
+    let configuration = &call.params["configuration"];
     rpc::camel_case(message, "message", &["kind"])?;
     rpc::required(message, "messageId")?;
     rpc::exactly(message, "role", "ROLE_USER")?;
@@ -107,12 +109,14 @@ fn read_webhook(config: &Value) -> Result<Webhook, Fault> {
 }
 
 fn list(agent: &Agent, params: &Value) -> Result<Value, Fault> {
-    let (context, state) = (rpc::optional(params, "contextId")?, rpc::optional(params, "status")?);
+    let context = rpc::optional(params, "contextId")?;
+    let state = rpc::optional(params, "status")?;
     let after = rpc::optional(params, "statusTimestampAfter")?.map(str::parse::<Timestamp>).transpose();
     let after = after.map_err(|_| Fault::params("statusTimestampAfter must be a timestamp"))?;
     let token = params["pageToken"].as_str().filter(|token| !token.is_empty());
     let skipped = token.map_or(Ok(0), str::parse::<usize>).map_err(|_| Fault::params("pageToken is unknown"))?;
-    let (size, history) = (rpc::count(params, "pageSize")?.unwrap_or(50), rpc::count(params, "historyLength")?);
+    let size = rpc::count(params, "pageSize")?.unwrap_or(50);
+    let history = rpc::count(params, "historyLength")?;
     if !(1..=100).contains(&size) {
         return Err(Fault::params("pageSize must be from 1 to 100"));
     }
@@ -123,7 +127,8 @@ fn list(agent: &Agent, params: &Value) -> Result<Value, Fault> {
             && after.is_none_or(|after| task.status.at >= after)
     });
     tasks.sort_by_key(|task| std::cmp::Reverse(task.status.at));
-    let (total, next) = (tasks.len(), skipped.saturating_add(size));
+    let total = tasks.len();
+    let next = skipped.saturating_add(size);
     let page = tasks.into_iter().skip(skipped).take(size).map(|mut task| {
         if params["includeArtifacts"] != true {
             task.artifacts.clear();

@@ -8,7 +8,7 @@ use crate::{
     fanout::member::Report,
     protocol::{
         Error,
-        dialect::{Spelling, v1::V1, v03::state_name},
+        dialect::{Spelling, v1::V1},
         fold,
         json::Json,
         model::{ArtifactUpdate, Event, Ids, Message, State, Status, StatusUpdate},
@@ -30,7 +30,8 @@ impl Round {
             Report::Events(ids, events) => {
                 self.learn_ids(index, ids);
                 events.into_iter().for_each(|event| self.take_event(index, event));
-                let (size, limit) = (self.members[index].held_back.size(), self.group.limits.task_size);
+                let size = self.members[index].held_back.size();
+                let limit = self.group.limits.task_size;
                 let fits = if size > limit {
                     Err(fold::too_large(limit))
                 } else {
@@ -53,12 +54,14 @@ impl Round {
     fn learn_ids(&mut self, index: usize, ids: Ids) {
         let seat = &mut self.roster.seats[index];
         if let Some(context) = ids.context.filter(|_| seat.state == Some(State::Submitted)) {
-            let (key, field) = (self.group.contexts_of(&self.turn.call, &self.ids), digest(&[seat.name.as_bytes()]));
+            let key = self.group.contexts_of(&self.turn.call, &self.ids);
+            let field = digest(&[seat.name.as_bytes()]);
             self.new_contexts.push(Change::put(key, &field, encode(&context), self.group.retention.lifetime()));
             seat.context = Some(context);
         }
         self.is_changed |= seat.task != ids.task || seat.state != Some(State::Working);
-        (seat.task, seat.state) = (ids.task, Some(State::Working));
+        seat.task = ids.task;
+        seat.state = Some(State::Working);
     }
 
     fn take_event(&mut self, index: usize, event: Event) {
@@ -99,9 +102,10 @@ impl Round {
 
     pub(super) fn end(&mut self, index: usize, state: State, error: Option<&str>) {
         let seat = &mut self.roster.seats[index];
-        (seat.state, self.is_changed) = (Some(state), true);
+        seat.state = Some(state);
+        self.is_changed = true;
         seat.error = error.map(|error| error[..error.floor_char_boundary(MAX_ERROR_BYTES)].to_owned());
-        METRICS.fanout_members.with_label_values(&[&*self.group.name, state_name(state), &*seat.name]).inc();
+        METRICS.fanout_members.with_label_values(&[&*self.group.name, state.name(), &*seat.name]).inc();
     }
 
     /// Releases the winner's artifacts, and cancels the others without waiting for them.
@@ -123,8 +127,9 @@ impl Round {
     /// A member's message as one of the group's task.
     fn adopt(&self, index: usize, message: Message) -> Message {
         let id = message.id.as_ref().map(|id| format!("{}:{id}", self.roster.seats[index].name).into());
-        let (task_id, context_id, metadata) =
-            (self.ids.task.clone(), self.ids.context.clone(), self.signed(index, message.metadata.clone()));
+        let task_id = self.ids.task.clone();
+        let context_id = self.ids.context.clone();
+        let metadata = self.signed(index, message.metadata.clone());
         Message { id, task_id, context_id, metadata, reference_task_ids: Vec::new(), ..message }
     }
 

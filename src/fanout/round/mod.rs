@@ -88,7 +88,8 @@ impl Round {
     pub fn begin(&mut self) {
         let called = if self.strategy() == Strategy::Fallback { 1 } else { self.roster.seats.len() };
         (0..called).for_each(|seat| self.send_to(seat));
-        let (status, metadata) = (Status::now(State::Submitted, None), Some(self.roster.metadata()));
+        let status = Status::now(State::Submitted, None);
+        let metadata = Some(self.roster.metadata());
         self.events.push(Event::Task(Task { ids: self.ids.clone(), status, metadata, ..Task::default() }));
     }
 
@@ -113,7 +114,8 @@ impl Round {
         let Seat { name, task, context, state, .. } = &self.roster.seats[seat];
         let ids = Ids { task: task.clone(), context: context.clone() };
         let mut request = Request { operation: Operation::Stream, ids, ..self.turn.call.request().clone() };
-        (request.return_immediately, request.history_length) = (None, None);
+        request.return_immediately = None;
+        request.history_length = None;
         // A member of a fallback that is tried late is asked what the others were, not given an answer meant for them.
         if let (None, Some(first)) = (state, &self.turn.first_message) {
             request.message = Some(Box::new(first.clone()));
@@ -129,7 +131,9 @@ impl Round {
 
     fn call(&mut self, index: usize, request: Request) {
         let seat = &mut self.roster.seats[index];
-        (seat.state, seat.question, self.is_changed) = (Some(State::Submitted), None, true);
+        seat.state = Some(State::Submitted);
+        seat.question = None;
+        self.is_changed = true;
         let Some(backend) = self.group.member(&seat.name).cloned() else {
             let error = Error::new(Reason::AgentNotFound, "It is no longer a member");
             return self.take(index, Report::Failed { error, may_have_run: false });
@@ -137,7 +141,8 @@ impl Round {
         let stop = self.members[index].stop.insert(self.turn.stop.child_token()).clone();
         let time = self.group.config.member_timeout.map_or(self.group.limits.timeout, |span| span.0);
         let refetches = self.strategy() != Strategy::All && request.ids.task.is_some();
-        let (origin, reports) = (self.turn.call.origin.clone(), self.sender.clone());
+        let origin = self.turn.call.origin.clone();
+        let reports = self.sender.clone();
         self.group.work.spawn(Member { seat: index, backend, origin, reports, stop, time, refetches }.run(request));
     }
 
@@ -189,7 +194,8 @@ impl Round {
         for index in 0..self.roster.seats.len() {
             let seat = &self.roster.seats[index];
             if let Some(backend) = self.group.member(&seat.name).filter(|_| seat.is_asking()).cloned() {
-                let (origin, task) = (self.turn.call.origin.clone(), seat.task.clone());
+                let origin = self.turn.call.origin.clone();
+                let task = seat.task.clone();
                 self.group.work.spawn(async move { member::cancel(&backend, &origin, task).await });
             }
             if seat.is_open() {

@@ -40,8 +40,10 @@ pub struct Events {
 
 impl Events {
     pub fn new(payload: Payload, first: Option<Batch>, envelope: Envelope, route: &Route) -> Self {
-        let (feed, writer) = (Some(payload.into_feed()), EventWriter::new(envelope.clone(), route.limits.task_size));
-        let (memory, budget) = (route.memory.open(), route.memory.clone());
+        let feed = Some(payload.into_feed());
+        let writer = EventWriter::new(envelope.clone(), route.limits.task_size);
+        let memory = route.memory.open();
+        let budget = route.memory.clone();
         Self {
             feed,
             first,

@@ -15,7 +15,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
 pub use body::Body;
 
-use super::{Exchange, Route};
+use super::{Route, record::Record};
 use crate::{
     agent::{Frame, Payload, Pending},
     net::{Budget, Overflow},
@@ -82,15 +82,13 @@ fn for_written_body(headers: &mut HeaderMap) {
     }
 }
 
-pub async fn answer(exchange: &mut Exchange, pending: Pending, route: &Arc<Route>) -> Result<Response<Body>, Error> {
-    let envelope = &exchange.envelope;
-    let mut opening = Opening::new(
-        pending,
-        exchange.record.guard.clone().unwrap_or_default(),
-        envelope,
-        exchange.record.began.into(),
-    );
-
+pub async fn answer(
+    pending: Pending,
+    envelope: &Envelope,
+    record: &Record,
+    route: &Arc<Route>,
+) -> Result<Response<Body>, Error> {
+    let mut opening = Opening::new(pending, record.guard.clone().unwrap_or_default(), envelope, record.began.into());
     let (answer, first) = match opening.step().await {
         Step::Ready(ready) => ready?,
         Step::KeepAlive(bytes) => {

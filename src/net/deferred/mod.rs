@@ -28,10 +28,10 @@ const QUEUED_SOCKETS: usize = 64;
 /// If the kernel's buffer is full, the attempt leaves some behind and wakes the writer. Its next read, write or flush
 /// sends them, and a shutdown waits until they have gone. But if the socket is dropped without a shutdown they are
 /// lost, although they were flushed. The gateway drops a socket in that way only to abandon its connection.
-pub struct DeferredSocket(Arc<Mutex<Shared>>);
+pub struct DeferredSocket(Arc<Mutex<Inner>>);
 
 /// What the socket shares with the queue.
-struct Shared {
+struct Inner {
     stream: TcpStream,
     held: Vec<u8>,
     /// `Some` while the socket is in a queue: the task to wake if the queue cannot send all that is held.
@@ -40,7 +40,7 @@ struct Shared {
     was_reset: bool,
 }
 
-impl Shared {
+impl Inner {
     fn note(&mut self, error: &io::Error) {
         self.was_reset |= error.kind() == io::ErrorKind::ConnectionReset;
     }
@@ -76,7 +76,7 @@ impl Shared {
 
 /// The sockets that one thread has held writes for. It sends them when it is full or dropped.
 #[derive(Default)]
-struct SendQueue(Mutex<Vec<Arc<Mutex<Shared>>>>);
+struct SendQueue(Mutex<Vec<Arc<Mutex<Inner>>>>);
 
 impl Drop for SendQueue {
     fn drop(&mut self) {
@@ -100,7 +100,7 @@ impl SendQueue {
         })
     }
 
-    fn add(&self, socket: Arc<Mutex<Shared>>) {
+    fn add(&self, socket: Arc<Mutex<Inner>>) {
         let mut sockets = self.0.lock();
         sockets.push(socket);
         if sockets.len() == QUEUED_SOCKETS {
@@ -116,7 +116,7 @@ impl SendQueue {
 
 impl DeferredSocket {
     pub fn new(stream: TcpStream) -> Self {
-        Self(Arc::new(Mutex::new(Shared { stream, held: Vec::new(), writer: None, was_reset: false })))
+        Self(Arc::new(Mutex::new(Inner { stream, held: Vec::new(), writer: None, was_reset: false })))
     }
 }
 

@@ -26,10 +26,12 @@ async fn all_of(mut socket: TcpStream) -> io::Result<Vec<u8>> {
 async fn writes_of_any_size_arrive_in_order_on_more_sockets_than_a_queue_takes() -> io::Result<()> {
     let mut checks = tokio::task::JoinSet::new();
     for seed in 0..2 * QUEUED_SOCKETS as u64 {
-        let ((mut near, far), mut random) = (pair().await?, fastrand::Rng::with_seed(seed));
+        let (mut near, far) = pair().await?;
+        let mut random = fastrand::Rng::with_seed(seed);
         let sent: Vec<u8> = (0..100_000).map(|place| (place % 251) as u8).collect();
         checks.spawn(async move {
-            let (received, mut rest) = (tokio::spawn(all_of(far)), &sent[..]);
+            let received = tokio::spawn(all_of(far));
+            let mut rest = &sent[..];
             while !rest.is_empty() {
                 let longest = if random.bool() { 100 } else { 2 * HELD_BYTES };
                 rest = &rest[near.write(&rest[..random.usize(1..longest).min(rest.len())]).await?..];

@@ -16,7 +16,7 @@ use crate::protocol::{
 pub const SERVICE_PATH: &str = "/lf.a2a.v1.A2AService/";
 pub const PREFIX_BYTES: usize = 5;
 
-pub const CODE_NAMES: [&str; 17] = [
+pub(crate) const CODE_NAMES: [&str; 17] = [
     "OK",
     "CANCELLED",
     "UNKNOWN",
@@ -72,7 +72,8 @@ pub fn read_request(method: &str, body: &[u8], envelope: &mut Envelope) -> Resul
 }
 
 pub fn write_request(request: &Request) -> Result<Prepared, Error> {
-    let (mut json, mut body) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
+    let mut json = Vec::with_capacity(1024);
+    let mut body = Vec::with_capacity(1024);
     Dialect::V1.write_params(request, &mut Out(&mut json))?;
     write_frame(messages(request.operation).0, &json, &mut body)
         .map_err(|why| Error::new(Reason::InvalidParams, format!("The agent's binding is gRPC: {why}")))?;
@@ -80,7 +81,11 @@ pub fn write_request(request: &Request) -> Result<Prepared, Error> {
     Ok(Prepared { method: Method::POST, suffix, body: body.into() })
 }
 
-pub fn write_response(operation: Operation, out: &mut Vec<u8>, result: impl FnOnce(&mut Out)) -> Result<(), Error> {
+pub(crate) fn write_response(
+    operation: Operation,
+    out: &mut Vec<u8>,
+    result: impl FnOnce(&mut Out),
+) -> Result<(), Error> {
     let mut json = Vec::with_capacity(1024);
     result(&mut Out(&mut json));
     write_frame(messages(operation).1, &json, out)

@@ -60,7 +60,8 @@ pub fn read_request(body: Bytes, hints: &Hints, envelope: &mut Envelope) -> Resu
             return Err(Error::new(Reason::MethodNotFound, format!("Method not found: {shown}")));
         }
     };
-    (envelope.wire.dialect, envelope.operation) = (dialect, Some(operation));
+    envelope.wire.dialect = dialect;
+    envelope.operation = Some(operation);
     version?;
     let mut request = Box::new(Request::about(operation, None));
     if operation == Operation::Extension {
@@ -111,7 +112,7 @@ fn with_tenant(params: Option<&Json>, tenant: Option<&str>) -> Option<Json> {
 
 /// Writes a response whose `member` is `result` or `error`.
 #[inline]
-pub fn write_response(id: &Json, member: &str, out: &mut Out, value: impl FnOnce(&mut Out)) {
+pub(crate) fn write_response(id: &Json, member: &str, out: &mut Out, value: impl FnOnce(&mut Out)) {
     out.raw("{\"jsonrpc\":\"2.0\",\"id\":");
     out.json(id);
     value(out.key(member));
@@ -134,7 +135,8 @@ pub fn write_error(envelope: &Envelope, error: &Error, out: &mut Out) {
 
 pub fn read_error(dialect: Dialect, error: Value) -> Error {
     let code = error.get(Key::Code).and_then(Value::scalar::<i64>);
-    let (message, data) = (error_message(error), error.get(Key::Data).map(Value::json));
+    let message = error_message(error);
+    let data = error.get(Key::Data).map(Value::json);
     if dialect == Dialect::Intugle && !matches!(code, Some(-32700 | -32603..=-32600)) {
         // Its other codes are its own, and would read as A2A's.
         return agent_error(Reason::Internal, message, None, Some(error.json()));

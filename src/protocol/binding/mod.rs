@@ -14,7 +14,7 @@ use super::{
     read::{MAX_REPLY_VALUES, MAX_REQUEST_VALUES, Marks, Reader},
 };
 
-pub const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
+pub(crate) const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
 
 /// How a client must be answered, as far as its request has been read.
 #[derive(Debug, Clone)]
@@ -106,7 +106,7 @@ impl Prepared {
 }
 
 /// The ids in a reply that cannot be read whole, so that its task can still be recorded.
-pub fn outline(wire: Wire, document: &Document) -> Option<Event> {
+pub(crate) fn outline(wire: Wire, document: &Document) -> Option<Event> {
     let result = document.root().get(Key::Result).unwrap_or(document.root());
     let object = result.get(Key::Task).or_else(|| result.get(Key::StatusUpdate)).unwrap_or(result);
     let id = |key| Reader::of_agent(wire.dialect).id(object.get(key)?).ok()?;
@@ -139,7 +139,7 @@ fn read_params(dialect: Dialect, mut request: Box<Request>, params: Option<Value
 }
 
 /// The dialect that a client's `A2A-Version` states, if it gave one.
-pub fn stated_version(version: Option<&str>) -> Result<Option<Dialect>, Error> {
+pub(crate) fn stated_version(version: Option<&str>) -> Result<Option<Dialect>, Error> {
     let Some(version) = version.map(str::trim).filter(|version| !version.is_empty()) else { return Ok(None) };
     Dialect::from_version(version).map(Some).ok_or_else(|| {
         let shown: String = version.chars().take(20).collect();

@@ -41,7 +41,8 @@ fn route(method: &Method, path: &str) -> Result<Request, Error> {
 }
 
 fn route_without_tenant(method: &Method, segments: &[&str]) -> Result<Request, Error> {
-    let (get, post) = (method == Method::GET, method == Method::POST);
+    let get = method == Method::GET;
+    let post = method == Method::POST;
     let (operation, task, push) = match *segments {
         ["message:send" | "message%3Asend"] if post => (Operation::Send, None, None),
         ["message:stream" | "message%3Astream"] if post => (Operation::Stream, None, None),
@@ -94,7 +95,8 @@ fn query_as_json(query: Option<&str>) -> Bytes {
 }
 
 pub fn write_request(request: &Request) -> Result<Prepared, Error> {
-    let (prepared, mut body) = (address(request)?, Vec::new());
+    let prepared = address(request)?;
+    let mut body = Vec::new();
     if prepared.method == Method::POST {
         Dialect::V1.write_params(request, &mut Out(&mut body))?;
     }
@@ -104,7 +106,8 @@ pub fn write_request(request: &Request) -> Result<Prepared, Error> {
 /// The request's method and path, with no body.
 pub fn address(request: &Request) -> Result<Prepared, Error> {
     let segment = |id: &Option<Id>| encode_segment(id.as_deref().unwrap_or_default());
-    let (task, push) = (segment(&request.ids.task)?, segment(&request.push_id)?);
+    let task = segment(&request.ids.task)?;
+    let push = segment(&request.push_id)?;
     let (method, path) = match (request.operation, request.history_length) {
         (Operation::Send, _) => (Method::POST, "message:send".to_owned()),
         (Operation::Stream, _) => (Method::POST, "message:stream".to_owned()),

@@ -54,7 +54,8 @@ impl<'a> Concealer<'a> {
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut out = String::new();
-        let (mut copied, mut position) = (0, 0);
+        let mut copied = 0;
+        let mut position = 0;
         while let Some(host) = next_host(text, position) {
             position = host.end;
             let Some((address, replacement)) = self.address_at(&text[copied..], host.start - copied..host.end - copied)

@@ -105,7 +105,7 @@ pub struct Front {
 
 impl Card {
     /// Stands in for an agent that has no card: it is taken to have all of its dialect's operations.
-    pub fn minimal(name: &str, dialect: Dialect) -> Self {
+    pub(crate) fn minimal(name: &str, dialect: Dialect) -> Self {
         Self {
             name: name.to_owned(),
             description: name.to_owned(),

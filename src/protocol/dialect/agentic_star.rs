@@ -8,7 +8,7 @@ use super::{
     v03,
 };
 
-pub const DESCRIPTION: Description = Description {
+pub(crate) const DESCRIPTION: Description = Description {
     name: "agentic-star",
     clients: Clients { endpoint_path: "/api/v1/a2a", ..v03::DESCRIPTION.clients },
     agents: Agents {

@@ -27,7 +27,7 @@ pub use description::{Description, Notifications, ResourcePath, StreamRefusal};
 pub use intugle::cache;
 pub use spelling::Spelling;
 
-pub const DESCRIPTIONS: [&Description; 4] =
+pub(crate) const DESCRIPTIONS: [&Description; 4] =
     [&v1::DESCRIPTION, &v03::DESCRIPTION, &agentic_star::DESCRIPTION, &intugle::DESCRIPTION];
 
 impl Dialect {
@@ -41,7 +41,7 @@ impl Dialect {
     }
 
     /// Writes a request's `params`, or refuses what an agent of this dialect cannot take.
-    pub fn write_params(self, request: &Request, out: &mut Out) -> Result<(), Error> {
+    pub(crate) fn write_params(self, request: &Request, out: &mut Out) -> Result<(), Error> {
         let mut parts = request.message.iter().flat_map(|message| &message.parts);
         if let Some(index) = parts.position(|part| matches!(part.content, Content::Unknown(_))) {
             return Err(Flaw::new(&format!("message.parts[{index}]"), "must hold text, data or a file").in_request());
@@ -57,7 +57,7 @@ impl Dialect {
         Ok(())
     }
 
-    pub fn write_result(self, operation: Operation, outcome: &Outcome, out: &mut Out) {
+    pub(crate) fn write_result(self, operation: Operation, outcome: &Outcome, out: &mut Out) {
         match (self, outcome) {
             (_, Outcome::Raw(json)) => out.json(json),
             (Self::V1, outcome) => v1::result(operation, outcome, out),

@@ -14,7 +14,7 @@ use crate::protocol::{
     stash,
 };
 
-pub const DESCRIPTION: Description = Description {
+pub(crate) const DESCRIPTION: Description = Description {
     name: "0.3",
     spelling: Dialect::V03,
     methods: &[
@@ -43,30 +43,18 @@ pub const DESCRIPTION: Description = Description {
 
 pub struct V03;
 
-pub fn state_name(state: State) -> &'static str {
-    match state {
-        State::Unknown => "unknown",
-        State::Submitted => "submitted",
-        State::Working => "working",
-        State::Completed => "completed",
-        State::Failed => "failed",
-        State::Canceled => "canceled",
-        State::InputRequired => "input-required",
-        State::Rejected => "rejected",
-        State::AuthRequired => "auth-required",
-    }
-}
-
 impl Spelling for V03 {
     const TAGGED: bool = true;
 
     fn state(state: State) -> &'static str {
-        state_name(state)
+        state.name()
     }
 
     fn part(part: &Part, out: &mut Out) {
         static TRUE: Json = Json::literal("true");
-        let (mut media_type, mut filename, mut wrapped) = (part.media_type.as_ref(), part.filename.as_ref(), None);
+        let mut media_type = part.media_type.as_ref();
+        let mut filename = part.filename.as_ref();
+        let mut wrapped = None;
         match &part.content {
             Content::Text(text) => {
                 Self::kind("text", out);
@@ -143,7 +131,7 @@ fn task_push_members(task: Option<&str>, push: &PushConfig, out: &mut Out) {
     push_config(push, out.key("pushNotificationConfig"));
 }
 
-pub fn push_config(push: &PushConfig, out: &mut Out) {
+pub(crate) fn push_config(push: &PushConfig, out: &mut Out) {
     out.object(|out| {
         out.optional_string("id", push.id.as_deref());
         out.key("url").string(&push.url);

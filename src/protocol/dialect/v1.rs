@@ -10,7 +10,7 @@ use crate::protocol::{
     model::{Content, Event, Outcome, Part, PushConfig, Request, Role, State, TaskPage},
 };
 
-pub const DESCRIPTION: Description = Description {
+pub(crate) const DESCRIPTION: Description = Description {
     name: "1.0",
     spelling: Dialect::V1,
     methods: &[
@@ -130,7 +130,7 @@ fn configuration(request: &Request, out: &mut Out) {
     }
 }
 
-pub fn push_config(push: &PushConfig, out: &mut Out) {
+pub(crate) fn push_config(push: &PushConfig, out: &mut Out) {
     out.object(|out| push_members(push, out));
 }
 

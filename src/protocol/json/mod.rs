@@ -20,7 +20,7 @@ pub use key::Key;
 pub use malformed::{MAX_DEPTH, Malformed};
 pub use out::Out;
 use scan::{Node, Opening};
-pub use splice::{Splices, splice};
+pub(crate) use splice::{Splices, splice};
 use token::unquote;
 
 /// One valid JSON value, as it was written.
@@ -63,7 +63,7 @@ impl Json {
     }
 
     /// A copy that does not keep the buffer it was read from alive.
-    pub fn detached(&self) -> Self {
+    pub(crate) fn detached(&self) -> Self {
         Self(self.as_str().into())
     }
 
@@ -118,7 +118,7 @@ impl Document {
 
     /// A protocol key that one object gives twice, or in two spellings that disagree. Parsers differ on which
     /// of the two counts, so the gateway could check one while the agent acts on the other.
-    pub fn repeated_key(&self) -> Option<Key> {
+    pub(crate) fn repeated_key(&self) -> Option<Key> {
         self.repeated
     }
 }
@@ -144,11 +144,11 @@ impl<'a> Value<'a> {
     }
 
     /// The key as it was written, quotes included. Empty for an array's item.
-    pub fn written_key(self) -> &'a str {
+    pub(crate) fn written_key(self) -> &'a str {
         &self.document.text[self.node().key_start as usize..self.node().key_end as usize]
     }
 
-    pub fn is_named(self, name: &str) -> bool {
+    pub(crate) fn is_named(self, name: &str) -> bool {
         unquote(self.written_key()).is_some_and(|key| key == name)
     }
 
@@ -193,7 +193,7 @@ impl<'a> Value<'a> {
         self.first_byte() == b'"'
     }
 
-    pub fn is_number(self) -> bool {
+    pub(crate) fn is_number(self) -> bool {
         matches!(self.first_byte(), b'-' | b'0'..=b'9')
     }
 
@@ -202,7 +202,7 @@ impl<'a> Value<'a> {
     }
 
     /// The text of a string, sharing the document's buffer where it has no escapes.
-    pub fn shared_text(self) -> Option<ByteString> {
+    pub(crate) fn shared_text(self) -> Option<ByteString> {
         Some(match self.text()? {
             Cow::Borrowed(text) => self.document.text.slice_ref(text),
             Cow::Owned(text) => text.into(),
@@ -210,7 +210,7 @@ impl<'a> Value<'a> {
     }
 
     /// A number or a boolean, bare or in quotes: ProtoJSON and query strings allow both.
-    pub fn scalar<T: std::str::FromStr>(self) -> Option<T> {
+    pub(crate) fn scalar<T: std::str::FromStr>(self) -> Option<T> {
         let raw = self.raw();
         (if self.is_string() { &raw[1..raw.len() - 1] } else { raw }).parse().ok()
     }
@@ -218,7 +218,8 @@ impl<'a> Value<'a> {
     /// An indexed object's members or array's items.
     pub fn children(self) -> impl Iterator<Item = Value<'a>> + use<'a> {
         let Self { document, index } = self;
-        let (mut next, end) = (index + 1, self.node().after as usize);
+        let mut next = index + 1;
+        let end = self.node().after as usize;
         std::iter::from_fn(move || {
             let child = (next < end).then_some(Value { document, index: next })?;
             next = child.node().after as usize;

@@ -36,13 +36,13 @@ impl Out<'_> {
         self.raw(itoa::Buffer::new().format(number));
     }
 
-    pub fn boolean(&mut self, value: bool) {
+    pub(crate) fn boolean(&mut self, value: bool) {
         self.raw(if value { "true" } else { "false" });
     }
 
     /// Starts the next member or item.
     #[inline]
-    pub fn comma(&mut self) -> &mut Self {
+    pub(crate) fn comma(&mut self) -> &mut Self {
         if !matches!(self.0.last(), Some(b'{' | b'[')) {
             self.0.push(b',');
         }
@@ -74,14 +74,14 @@ impl Out<'_> {
     }
 
     #[inline]
-    pub fn optional(&mut self, name: &str, value: Option<&Json>) {
+    pub(crate) fn optional(&mut self, name: &str, value: Option<&Json>) {
         if let Some(value) = value {
             self.key(name).json(value);
         }
     }
 
     #[inline]
-    pub fn optional_string(&mut self, name: &str, text: Option<&str>) {
+    pub(crate) fn optional_string(&mut self, name: &str, text: Option<&str>) {
         if let Some(text) = text {
             self.key(name).string(text);
         }

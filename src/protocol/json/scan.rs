@@ -53,7 +53,8 @@ impl Scanner<'_> {
         if index >= self.max_values {
             return Err(Malformed::TooMany(self.max_values));
         }
-        let (key_start, key_end) = (written.0 as u32, written.1 as u32);
+        let key_start = written.0 as u32;
+        let key_end = written.1 as u32;
         self.nodes.push(Node { key, key_start, key_end, start: at as u32, end: 0, after: 0 });
         let end = match byte(bytes, at) {
             b'{' | b'[' if open => self.container(at, depth + 1)?,
@@ -63,7 +64,8 @@ impl Scanner<'_> {
         };
         let after = self.nodes.len() as u32;
         let node = &mut self.nodes[index];
-        (node.end, node.after) = (end as u32, after);
+        node.end = end as u32;
+        node.after = after;
         Ok(end)
     }
 

@@ -11,7 +11,7 @@ pub type Splices = Vec<(Range<usize>, Json)>;
 
 impl Document {
     /// Where a protocol field with this key, in any spelling, has the text `old`. Payloads are not looked into.
-    pub fn replacements(&self, key: Key, old: &str, new: &str) -> Splices {
+    pub(crate) fn replacements(&self, key: Key, old: &str, new: &str) -> Splices {
         let fields = self.values().filter(|value| value.key() == key && value.text().is_some_and(|text| text == old));
         let new = Json::string(new);
         fields.map(|value| (value.place(), new.clone())).collect()
@@ -19,7 +19,7 @@ impl Document {
 }
 
 /// `None` if there is nothing to replace.
-pub fn splice(text: &[u8], splices: &Splices) -> Option<Bytes> {
+pub(crate) fn splice(text: &[u8], splices: &Splices) -> Option<Bytes> {
     let added = splices.iter().map(|(_, new)| new.as_str().len()).reduce(|sum, length| sum + length)?;
     let mut spliced = Vec::with_capacity(text.len() + added);
     let mut copied = 0;

@@ -13,7 +13,8 @@ mod tests;
 mod wire;
 
 pub use schema::Message;
-pub use status::{decode_status_details, encode_status};
+pub use status::decode_status_details;
+pub(crate) use status::encode_status;
 
 use schema::Kind;
 

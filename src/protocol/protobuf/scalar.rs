@@ -38,7 +38,8 @@ pub fn write_double(value: f64, out: &mut Vec<u8>) -> Result<(), Refusal> {
 
 /// Whether valid JSON has an integer literal too long for 64 bits, which serde_json reports as a float.
 pub fn has_oversized_integer(json: &str) -> bool {
-    let (mut in_string, mut escaped) = (false, false);
+    let mut in_string = false;
+    let mut escaped = false;
     let is_separator = |byte: &u8| {
         if std::mem::take(&mut escaped) {
             return true;

@@ -56,7 +56,7 @@ fn detail_type(url: &str) -> Option<DetailType> {
 }
 
 /// The wire form of a status. `details_json` is an array of details; any other JSON counts as one detail.
-pub fn encode_status(code: i32, message: &str, details_json: Option<&str>) -> Vec<u8> {
+pub(crate) fn encode_status(code: i32, message: &str, details_json: Option<&str>) -> Vec<u8> {
     let mut out = Vec::new();
     let mut writer = Writer::new(&mut out);
     writer.integer(CODE, code.into());

@@ -12,7 +12,8 @@ impl Reader {
     pub fn message(&mut self, value: Value) -> Read<Message> {
         object(value, || {
             let mut message = Message::default();
-            let (mut role, mut has_kind) = (None, false);
+            let mut role = None;
+            let mut has_kind = false;
             for member in present(value) {
                 match member.key() {
                     Key::MessageId => message.id = self.id(member)?,
@@ -91,7 +92,8 @@ impl Reader {
         object(value, || {
             let mut part = Part::new(Content::Unknown(Json::NULL));
             let mut contents = Contents::default();
-            let (mut is_known_kind, mut has_kind) = (true, false);
+            let mut is_known_kind = true;
+            let mut has_kind = false;
             for member in present(value) {
                 match member.key() {
                     Key::Text => contents.offer(Content::Text(string(member)?)),
@@ -134,7 +136,8 @@ impl Reader {
             && part.is_of_type("application/json")
             && let Some(Ok(data)) = text.text().map(|text| Json::parse(text.into_owned().into()))
         {
-            (part.content, part.media_type) = (Content::Data(data), None);
+            part.content = Content::Data(data);
+            part.media_type = None;
         }
         if part.metadata.is_none() || self.dialect == Dialect::V1 {
             return;

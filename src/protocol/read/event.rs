@@ -2,7 +2,6 @@
 
 use super::{Flaw, Read, Reader, boolean, metadata, object, present};
 use crate::protocol::{
-    dialect::v03::state_name,
     json::{Key, Value},
     model::{ArtifactUpdate, Event, State, Status, StatusUpdate, Task},
 };
@@ -90,7 +89,7 @@ impl Reader {
         let fold = |letter: &u8| if *letter == b'_' { b'-' } else { letter.to_ascii_lowercase() };
         let is = |known: &str| known.len() == name.len() && known.bytes().eq(name.iter().map(fold));
         let alias = [("cancelled", State::Canceled), ("unspecified", State::Unknown)];
-        let names = State::ALL.into_iter().map(|state| (state_name(state), state));
+        let names = State::ALL.into_iter().map(|state| (state.name(), state));
         names.chain(alias).find(|(known, _)| is(known)).map(|(_, state)| state)
     }
 

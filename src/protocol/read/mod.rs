@@ -16,8 +16,8 @@ use super::{
 pub const MAX_ID_BYTES: usize = 1024;
 
 /// Bounds what a body of tiny parts can grow into once it is read.
-pub const MAX_REQUEST_VALUES: usize = 100_000;
-pub const MAX_REPLY_VALUES: usize = 1_000_000;
+pub(crate) const MAX_REQUEST_VALUES: usize = 100_000;
+pub(crate) const MAX_REPLY_VALUES: usize = 1_000_000;
 
 pub struct Reader {
     dialect: Dialect,
@@ -39,7 +39,7 @@ pub struct Marks {
 }
 
 impl Marks {
-    pub fn contradict(self, dialect: Dialect) -> bool {
+    pub(crate) fn contradict(self, dialect: Dialect) -> bool {
         if dialect == Dialect::V1 { self.v03 } else { self.v1 }
     }
 }
@@ -85,10 +85,10 @@ impl Reader {
     }
 }
 
-pub const DISAGREES: &str = "disagrees with an id given elsewhere in the request";
+pub(crate) const DISAGREES: &str = "disagrees with an id given elsewhere in the request";
 
 /// Fills `slot`, unless it already holds another id.
-pub fn agree(slot: &mut Option<Id>, id: Option<Id>) -> Option<()> {
+pub(crate) fn agree(slot: &mut Option<Id>, id: Option<Id>) -> Option<()> {
     match (&slot, id) {
         (Some(known), Some(id)) if *known != id => return None,
         (None, id) => *slot = id,
@@ -122,12 +122,12 @@ impl Flaw {
     }
 
     #[cold]
-    pub fn in_request(self) -> Error {
+    pub(crate) fn in_request(self) -> Error {
         Error::new(Reason::InvalidParams, format!("Invalid params: {self}"))
     }
 
     #[cold]
-    pub fn in_reply(self) -> Error {
+    pub(crate) fn in_reply(self) -> Error {
         Error::invalid_reply(self)
     }
 }

@@ -146,7 +146,7 @@ impl Reader {
         }
     }
 
-    pub fn push_config(&mut self, value: Value) -> Read<PushConfig> {
+    pub(crate) fn push_config(&mut self, value: Value) -> Read<PushConfig> {
         object(value, || {
             let mut push = PushConfig::default();
             for member in present(value) {

@@ -61,7 +61,8 @@ impl Emulation {
     /// Sends, and follows the task if the agent answers with it before it has settled.
     async fn send_until_settled(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
         let request = call.request();
-        let (streams, history_length) = (request.operation.streams(), request.history_length);
+        let streams = request.operation.streams();
+        let history_length = request.history_length;
         let waits = streams || request.return_immediately != Some(true);
         let get = call.related(Operation::Get, None);
         let answer = self.remote.clone().perform(call).await?;
@@ -72,12 +73,14 @@ impl Emulation {
     }
 
     async fn wait(&self, mut get: Call, answer: Answer, history_length: Option<u32>) -> Result<Answer, Error> {
-        let (replica, headers) = (answer.replica, answer.headers.clone());
+        let replica = answer.replica;
+        let headers = answer.headers.clone();
         let task = answer.into_task()?;
         // The client may leave before the task settles, and must still be its owner.
         get.observers.show(&mut [Event::Task(task.clone()).into()], Source::Answer, replica).await?;
         get.origin.guard.keep_alive.start();
-        (get.edit().ids, get.placement) = (task.ids, Placement::on(replica));
+        get.edit().ids = task.ids;
+        get.placement = Placement::on(replica);
         let settled =
             self.pollers.watch(&self.remote, get, Until::Settled).first(|task| task.status.state.is_settled());
         let time = self.remote.settings.limits.timeout;
@@ -88,7 +91,8 @@ impl Emulation {
 
     async fn stream_by_polling(self: Arc<Self>, mut call: Call) -> Result<Answer, Error> {
         call.origin.guard.keep_alive.start();
-        let (get, is_subscription) = (call.related(Operation::Get, None), call.operation() == Operation::Subscribe);
+        let get = call.related(Operation::Get, None);
+        let is_subscription = call.operation() == Operation::Subscribe;
         call.client = None;
         let request = call.edit();
         request.operation = if is_subscription { Operation::Get } else { Operation::Send };
@@ -104,13 +108,16 @@ impl Emulation {
     /// A stream of the task in `answer`, and then of what changes in it. A send ends with a task that waits for its
     /// client, but a subscription that opens on one stays for the turn that follows.
     fn follow(&self, mut get: Call, answer: Answer, is_subscription: bool) -> Result<Answer, Error> {
-        let (replica, headers) = (answer.replica, answer.headers.clone());
+        let replica = answer.replica;
+        let headers = answer.headers.clone();
         let mut known = Arc::new(answer.into_task()?);
         if is_subscription && known.status.state.is_terminal() {
             return Err(Error::task_finished());
         }
-        (get.edit().ids, get.placement) = (known.ids.clone(), Placement::on(replica));
-        let (pollers, remote) = (self.pollers.clone(), self.remote.clone());
+        get.edit().ids = known.ids.clone();
+        get.placement = Placement::on(replica);
+        let pollers = self.pollers.clone();
+        let remote = self.remote.clone();
         let idle_time = remote.settings.limits.stream_idle;
         let feed = try_stream! {
             yield Frame::batch([Event::Task((*known).clone())]);

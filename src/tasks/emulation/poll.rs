@@ -76,7 +76,8 @@ impl Pollers {
         }
         let (readings, receiver) = watch::channel(None);
         pollers.insert(key.clone(), readings.clone());
-        let (this, remote) = (self.clone(), remote.clone());
+        let this = self.clone();
+        let remote = remote.clone();
         tokio::spawn(async move {
             let mut polling = std::pin::pin!(poll(&remote, &get, &until, &readings));
             loop {
@@ -103,7 +104,9 @@ async fn poll(
     until: &Until,
     readings: &watch::Sender<Reading>,
 ) -> Result<Arc<Task>, Error> {
-    let (mut gap, mut failures, mut last) = (FIRST_GAP, 0, None);
+    let mut gap = FIRST_GAP;
+    let mut failures = 0;
+    let mut last = None;
     loop {
         tokio::time::sleep(gap).await;
         gap = (gap * 5 / 4).min(LONGEST_GAP);

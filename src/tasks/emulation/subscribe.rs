@@ -28,10 +28,14 @@ impl Emulation {
             }
             answer => answer?,
         };
-        let (Payload::Stream(feed), false) = (&mut answer.payload, is_untouched) else { return Ok(answer) };
+        let feed = match &mut answer.payload {
+            Payload::Stream(feed) if !is_untouched => feed,
+            _ => return Ok(answer),
+        };
         get.placement = Placement::on(answer.replica);
         let task = self.remote.clone().perform(get.clone()).await?.into_task()?;
-        let (mut early, mut ending) = (Batch::new(), None);
+        let mut early = Batch::new();
+        let mut ending = None;
         while ending.is_none()
             && early.len() < MAX_EARLY_FRAMES
             && let Some(next) = feed.next().now_or_never()
@@ -70,7 +74,8 @@ fn open_with(task: Task, mut early: Batch) -> Batch {
             }
             _ => None,
         };
-        let (mut appended, mut repeated) = (Vec::new(), 0);
+        let mut appended = Vec::new();
+        let mut repeated = 0;
         for (count, (_, parts)) in early.iter().filter_map(chunk_of).take_while(|(append, _)| *append).enumerate() {
             appended.extend(parts);
             if artifact.parts.ends_with(&appended) {

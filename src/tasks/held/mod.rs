@@ -111,7 +111,8 @@ impl Held {
 
     async fn send(self: Arc<Self>, mut call: Call) -> Result<Answer, Error> {
         let request = call.request();
-        let (streams, history_length) = (request.operation.streams(), request.history_length);
+        let streams = request.operation.streams();
+        let history_length = request.history_length;
         let waits = request.return_immediately != Some(true);
         if !streams {
             call.origin.guard.keep_alive.start();
@@ -182,7 +183,8 @@ impl Held {
             }
             if saved.task.status.state.is_interrupted() {
                 let metadata = self.producer.cancel(&call, &saved.notes, false).await?;
-                let (ids, status) = (saved.task.ids.clone(), Status::now(State::Canceled, None));
+                let ids = saved.task.ids.clone();
+                let status = Status::now(State::Canceled, None);
                 let update = StatusUpdate { ids, status, metadata, ..StatusUpdate::default() };
                 saved = self.conclude(&call, &stored_task, saved, update).await?;
             }

@@ -59,7 +59,8 @@ impl Held {
         let mut reopened = None;
         let opening = Box::pin(self.open(call.clone(), earlier, &mut reopened, &mut client)).await;
         if let Some(unused) = reopened {
-            let (stored_task, head) = (self.stored_task_of(&call), unused.before.head.clone());
+            let stored_task = self.stored_task_of(&call);
+            let head = unused.before.head.clone();
             let _ = stored_task.rewrite(Saved { head: unused.now.head, ..unused.before }, head).await;
             unused.lease.release().await;
         }
@@ -84,8 +85,8 @@ impl Held {
         if let Some(earlier) = earlier {
             *reopened = Some(self.reopen(&call, earlier).await?);
         }
-        let (stop, notes) =
-            (CancellationToken::new(), reopened.as_ref().map(|task| task.now.notes.clone()).unwrap_or_default());
+        let stop = CancellationToken::new();
+        let notes = reopened.as_ref().map(|task| task.now.notes.clone()).unwrap_or_default();
         // Nothing may keep running for a turn that never gets as far as having a task.
         let stop_on_failure = stop.clone().drop_guard();
         let first_message = reopened.as_ref().and_then(|task| task.now.task.first_message());
@@ -113,7 +114,8 @@ impl Held {
                 (Saved { next: head.began as u64, head, ..Saved::default() }, lease, Some(term))
             }
         };
-        let (next, running) = (saved.next, RunningTurn::new(saved, stop));
+        let next = saved.next;
+        let running = RunningTurn::new(saved, stop);
         let published = running.join().1;
         let mut run = Run::new(NewRun {
             held: self.clone(),

@@ -20,7 +20,7 @@ use crate::{
         json::Json,
         model::{Event, State, Status, StatusUpdate},
     },
-    store::{Change, Lease, now, retry},
+    store::{Change, Lease, StoreError, now, retry},
 };
 
 /// Replaced statuses and artifacts stay in the store, so its batches may be this many times the task's own limit.
@@ -323,21 +323,20 @@ impl Run {
         self.held.holder.leave(&self.stored_task.key, &self.running);
     }
 
+    async fn write_whole(&mut self) -> Result<(), StoreError> {
+        let (changes, head) = {
+            let state = &mut *self.running.state.lock();
+            let changes = self.stored_task.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next);
+            (changes, state.head.clone())
+        };
+        self.writer.write(changes, head).await
+    }
+
     async fn close(&mut self) {
         self.running.state.lock().published = None;
         self.direct_client = None;
         if self.writer.is_behind() && !self.writer.is_lost() {
-            let writer = tokio::sync::Mutex::new(&mut self.writer);
-            let write_whole = || async {
-                let (changes, head) = {
-                    let state = &mut *self.running.state.lock();
-                    let changes =
-                        self.stored_task.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next);
-                    (changes, state.head.clone())
-                };
-                writer.lock().await.write(changes, head).await
-            };
-            retry(PATIENCE, write_whole).await;
+            retry(PATIENCE, &mut *self, |run| Box::pin(run.write_whole())).await;
         }
         self.release().await;
         self.running.settled.cancel();

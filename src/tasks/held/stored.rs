@@ -99,7 +99,8 @@ impl StoredTask {
         let fields: Vec<_> =
             (first..first + BATCHES_AT_ONCE).map(|number| Field::from_slice(&number.to_be_bytes())).collect();
         let read = |row: Bytes| {
-            let (document, mut reader) = (parse(&row)?, Reader::of_agent(Dialect::V1));
+            let document = parse(&row)?;
+            let mut reader = Reader::of_agent(Dialect::V1);
             document.root().children().map(|event| reader.event(event).map_err(damaged)).collect()
         };
         self.store.get_many(self.key, &fields).await?.into_iter().map_while(|row| row).map(read).collect()
@@ -107,7 +108,8 @@ impl StoredTask {
 
     /// The rows that stand for the whole task as it is now. They bring `head` up to date.
     pub fn snapshot(&self, head: &mut Head, task: &Task, notes: &Bytes, next: u64) -> Vec<Change> {
-        (head.first, head.written) = (next, now().max(head.written + 1));
+        head.first = next;
+        head.written = now().max(head.written + 1);
         let mut json = Vec::with_capacity(1024 + task_size(task));
         v1::V1::task(task, &mut Out(&mut json));
         let running = if head.is_running() { self.task_time } else { Duration::ZERO };

@@ -33,7 +33,8 @@ impl Held {
         next: u64,
     ) -> impl Stream<Item = Result<Batch, Error>> {
         try_stream! {
-            let (stored_task, deadline) = (self.stored_task_of(&call), Instant::now() + self.limits.stream_idle);
+            let stored_task = self.stored_task_of(&call);
+            let deadline = Instant::now() + self.limits.stream_idle;
             let mut gap = POLL_GAP;
             while stored_task.head().await?.is_some_and(|head| head.began == began && head.first <= next) {
                 // It is the client that has not answered, so the stream ends without an error.

@@ -69,7 +69,8 @@ impl Held {
             }
         };
         call.edit().operation = Operation::Cancel;
-        (call.placement, call.session) = (Placement::on(saved.head.replica), saved.head.session.clone());
+        call.placement = Placement::on(saved.head.replica);
+        call.session = saved.head.session.clone();
         let stop = CancellationToken::new();
         let turn = Turn {
             call: call.clone(),

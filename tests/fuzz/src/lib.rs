@@ -6,4 +6,5 @@ pub use rustls_pki_types as pki_types;
 
 pub mod checks;
 #[path = "../../../src/protocol/mod.rs"]
+#[allow(dead_code, reason = "some of it is only for the server")]
 pub mod protocol;

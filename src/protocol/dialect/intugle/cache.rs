@@ -4,7 +4,7 @@ use http::HeaderMap;
 
 use crate::protocol::{Error, Reason, json::Json, model::Id};
 
-pub const HEADER: &str = "x-cache-payload";
+pub(crate) const HEADER: &str = "x-cache-payload";
 
 /// Every value that an agent might take for the `cache_id`, under any spelling.
 pub fn named_in(headers: &HeaderMap) -> Result<Vec<Id>, Error> {

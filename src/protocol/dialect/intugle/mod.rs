@@ -18,7 +18,7 @@ use crate::protocol::{
 pub use read::EventReader;
 pub use write::EventWriter;
 
-pub const DESCRIPTION: Description = Description {
+pub(crate) const DESCRIPTION: Description = Description {
     name: "intugle",
     spelling: Dialect::Intugle,
     methods: &[(Operation::Stream, "message/send"), (Operation::Cancel, "task/cancel")],
@@ -62,7 +62,9 @@ impl<const DATA: bool> Spelling for Intugle<DATA> {
     }
 
     fn part(part: &Part, out: &mut Out) {
-        let (mut media_type, mut filename, mut file) = (part.media_type.as_ref(), part.filename.as_ref(), None);
+        let mut media_type = part.media_type.as_ref();
+        let mut filename = part.filename.as_ref();
+        let mut file = None;
         let written_type = match &part.content {
             Content::Text(text) => {
                 out.key("text").json(text);
@@ -84,7 +86,8 @@ impl<const DATA: bool> Spelling for Intugle<DATA> {
                 }
                 let bare = Part { metadata: None, extra: Vec::new(), ..part.clone() };
                 file = Some(Json::build(|out| out.object(|out| V1::part(&bare, out))));
-                (media_type, filename) = (None, None);
+                media_type = None;
+                filename = None;
                 TEXT
             }
         };
@@ -97,7 +100,7 @@ impl<const DATA: bool> Spelling for Intugle<DATA> {
 }
 
 /// Whether the parameters of a `message/send` are written as Intugle writes them.
-pub fn is_shape_of(params: Value) -> bool {
+pub(crate) fn is_shape_of(params: Value) -> bool {
     let Some(message) = params.get(Key::Message) else { return false };
     let mut parts = message.get(Key::Parts).into_iter().flat_map(Value::children);
     message.get(Key::MessageId).is_some_and(|id| id.written_key().contains('_'))

@@ -68,7 +68,8 @@ impl EventReader {
             }
             _ => {
                 message = Some(Message::from_agent(vec![Part::new(Content::Data(event.json()))]));
-                (metadata, extra) = (None, Extra::new());
+                metadata = None;
+                extra = Extra::new();
             }
         }
         let status = Status::now(state, message);

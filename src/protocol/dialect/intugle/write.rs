@@ -4,9 +4,7 @@ use indexmap::IndexMap;
 
 use super::{Intugle, Spelling};
 use crate::protocol::{
-    Error,
-    dialect::v03,
-    fold,
+    Error, fold,
     json::{Json, Out},
     model::{Artifact, ArtifactUpdate, Content, Event, Id, Ids, Part, State, Status, StatusUpdate, detach, mint_id},
     sse, stash,
@@ -64,7 +62,7 @@ impl EventWriter {
     }
 
     /// For a client that has had `task.created` from the agent itself.
-    pub fn skip_opening(&mut self, task: Option<&Id>) {
+    pub(crate) fn skip_opening(&mut self, task: Option<&Id>) {
         self.task = self.task.take().or(task.map(detach));
     }
 
@@ -112,7 +110,7 @@ impl EventWriter {
         let Status { state, message, .. } = &update.status;
         self.flush(state.is_settled() || update.closes, out);
         let lost = matches!(state, State::Rejected | State::AuthRequired | State::Unknown);
-        let own_state = lost.then(|| Json::string(v03::state_name(*state)));
+        let own_state = lost.then(|| Json::string(state.name()));
         event("task.updated", out, |out| {
             out.key("task").object(|out| {
                 out.optional_string("id", self.task.as_deref());
@@ -137,13 +135,15 @@ impl EventWriter {
         let size_before = growing.size;
         // An agent that calls every chunk the last would otherwise cost a copy for each.
         let is_last = update.last_chunk && !(growing.update.append && growing.update.last_chunk);
-        let (append, is_whole) = (update.append && growing.size > 0, is_last || !update.append);
+        let append = update.append && growing.size > 0;
+        let is_whole = is_last || !update.append;
         if append {
             let mut whole = std::mem::take(&mut growing.update.artifact);
             growing.appended.append(&mut whole, update.artifact, &mut growing.size);
             update.artifact = whole;
         } else {
-            (growing.size, growing.appended) = (fold::artifact_size(&update.artifact), Default::default());
+            growing.size = fold::artifact_size(&update.artifact);
+            growing.appended = Default::default();
         }
         if growing.unsent == 0 && !is_whole {
             self.grown.push(index);

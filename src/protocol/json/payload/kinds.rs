@@ -49,10 +49,11 @@ impl<S: Simd> Kinds<S> {
                 mask[lane] = kind.to_bitmask();
             }
         }
-        // Or the compiler would put each mask together a bit at a time.
+        // Without `black_box`, the compiler puts each mask together a bit at a time, which is far slower.
         let [quotes, backslashes, controls, spaces, colons, commas, opening, closing, digits, zeros, dots, signs] =
             std::hint::black_box(&masks).map(|lanes| Mask::from_slice(simd, &lanes));
-        let (inside, atoms) = (Mask::splat(simd, 0), Mask::splat(simd, 0));
+        let inside = Mask::splat(simd, 0);
+        let atoms = Mask::splat(simd, 0);
         Self {
             quotes,
             backslashes,

@@ -57,7 +57,8 @@ impl Carry {
     /// The first place after each of `marks` that is not `skipped`.
     #[inline(always)]
     pub fn next<S: Simd>(&mut self, marks: Mask<S>, skipped: Mask<S>) -> Mask<S> {
-        // Adding a bit to a run of ones moves it to just past the run. The same trick takes it through whole lanes.
+        // Adding a bit to a run of ones moves it to just past the run. Lanes are added apart, so `entering` does the
+        // same addition with a bit for each lane, to find those that a carry runs into.
         let sum = skipped + (marks << 1);
         let whole = skipped.simd_eq(!0).to_bitmask();
         let entering = (whole + (tops(marks | skipped & !sum) << 1 | self.0)) ^ whole;

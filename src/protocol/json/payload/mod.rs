@@ -2,6 +2,27 @@
 //!
 //! It takes a block of bytes at a time and makes a [`Mask`] for each kind of byte. The grammar is then arithmetic on
 //! masks, so only brackets, escapes, words and unusual numbers cost a branch each.
+//!
+//! # An example
+//!
+//! A mask has a bit for each byte, drawn here as `1` or `.` under that byte. The first byte is the lowest bit, so a
+//! carry in an addition runs to the right.
+//!
+//! ```text
+//! text           {"a,b": [1, 2 3]}
+//! quotes         .1...1...........   compared with `"`
+//! inside         .1111............   an odd number of quotes so far
+//! commas         ..........1......   compared with `,`, less those inside a string
+//! spaces         .......1...1.1...
+//! atoms          .........1..1.1..   what is left: numbers and words
+//! closing        ...............11
+//! value_ends     .........1..1.111   the quote that closes `"a,b"` ends a key, and so is not here
+//! after_value    ..........1...111   for each of those, the next byte that is not a space
+//! misplaced      ..............1..   after a value, but neither a comma nor a closing bracket
+//! ```
+//!
+//! So the `3` is refused. "The next byte that is not a space" is one addition, [`Carry::next`]: the bit for the `2` is
+//! shifted onto the space after it and added to `spaces`, and the carry comes to rest just past that run of spaces.
 
 mod kinds;
 mod mask;
@@ -26,7 +47,9 @@ pub(super) fn check(bytes: &[u8], start: usize, depth: u32) -> Scanned {
 
 #[inline(always)]
 fn check_with<S: Simd>(simd: S, bytes: &[u8], mut at: usize, depth: u32) -> Scanned {
-    let (mut strings, mut nesting, mut grammar) = (Strings::default(), Nesting::new(depth), Grammar::default());
+    let mut strings = Strings::default();
+    let mut nesting = Nesting::new(depth);
+    let mut grammar = Grammar::default();
     loop {
         // What follows the end reads as NUL, which is valid nowhere.
         let mut last;
@@ -81,7 +104,8 @@ fn check_atoms<S: Simd>(
     Ok(())
 }
 
-/// A place in each number or word, but for plain decimals that end within their lane.
+/// Marks at least one byte of each number or word that [`atom`] has to check. That is all but plain decimals, such as
+/// `-12.5`, which end within their lane. Adding a run's first bit to `digits` gives the byte just past that run.
 #[inline(always)]
 fn not_plain<S: Simd>(kinds: &Kinds<S>, starts: Mask<S>) -> Mask<S> {
     let &Kinds { digits, zeros, dots, signs, atoms, .. } = kinds;
@@ -116,6 +140,8 @@ impl Grammar {
         let value_ends = (quotes & !inside ^ key_ends) | closing | atoms;
         let after_value = self.after_value.next(value_ends, spaces) & !(atoms ^ atom_starts);
 
+        // Line by line: a key is a string; colons stand after keys, and only there; commas stand after values, and only
+        // there, unless a bracket closes; a bracket closes only after a value or after its opening one.
         let misplaced = keys & !(quotes | closing)
             | colons ^ self.after_key.next(key_ends, spaces)
             | commas ^ after_value & !closing

@@ -42,12 +42,14 @@ impl Nesting {
     #[inline(always)]
     pub fn walk<S: Simd>(&mut self, block: &[u8; BLOCK], kinds: &Kinds<S>) -> (Mask<S>, Option<(usize, Ending)>) {
         let all_if_object = |bracket: u8| u64::from(bracket == b'{').wrapping_neg();
-        let (mut in_object, mut ending) = ([0; BLOCK / LANE], None);
+        let mut in_object = [0; BLOCK / LANE];
+        let mut ending = None;
         let mut open = self.open[usize::from(self.depth)];
         'block: for (lane, brackets) in (kinds.opening | kinds.closing).to_array().into_iter().enumerate() {
             in_object[lane] = all_if_object(open);
             for place in lane_places(brackets) {
-                let (bracket, beyond) = (block[lane * LANE + place], !1 << place);
+                let bracket = block[lane * LANE + place];
+                let beyond = !1 << place;
                 let end = if bracket | 0x20 == b'{' {
                     self.depth += 1;
                     self.open[usize::from(self.depth)] = bracket;

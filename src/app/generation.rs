@@ -37,16 +37,15 @@ impl Parts {
         config: &Config,
         address: SocketAddr,
         capacity: &Capacity,
-        previous: Option<&State>,
+        previous: Option<&Generation>,
     ) -> Result<Self, Problem> {
         let public_url = public_url(config, address)?;
         let remote = |(name, agent): (&Name, &config::Agent)| {
-            let (name, agent, limits) = (name.0.clone(), agent.clone(), config.limits_with(agent.limits.as_ref()));
-            let old = previous.and_then(|state| state.gateway.routes.by_name.get(&name)?.remote.as_ref());
+            let old = previous.and_then(|generation| generation.gateway.routes.by_name.get(&name.0)?.remote.as_ref());
             let settings = Settings {
-                name,
-                agent,
-                limits,
+                name: name.0.clone(),
+                agent: agent.clone(),
+                limits: config.limits_with(agent.limits.as_ref()),
                 public_url: public_url.clone(),
                 is_one_of_several: config.agents.len() > 1,
             };
@@ -59,7 +58,7 @@ impl Parts {
         let signer = config.cards.signing_key.as_ref().map(|key| Signer::from_pem(&key.0, jwks_url).map(Arc::new));
         Ok(Self {
             tls: config.server.tls.0.as_ref().map(server::tls::load).transpose()?,
-            issuers: Issuers::new(&config.auth.issuers, previous.map(|state| &state.gateway.issuers))?,
+            issuers: Issuers::new(&config.auth.issuers, previous.map(|generation| &generation.gateway.issuers))?,
             destinations: Destinations::new(&config.push)?,
             signer: signer.transpose().map_err(|why| Problem::at(&["cards", "signing_key"], why))?,
             remotes: config.agents.iter().map(remote).collect::<Result<_, _>>()?,
@@ -78,7 +77,8 @@ fn public_url(config: &Config, address: SocketAddr) -> Result<Url, Problem> {
     Url::parse(&format!("{scheme}://{authority}")).map_err(|error| Problem::at(&["server", "public_url"], error))
 }
 
-pub struct State {
+/// All that is built from one reading of the configuration.
+pub struct Generation {
     pub config: Arc<Config>,
     pub gateway: Arc<Gateway>,
     pub tls: Option<server::tls::Tls>,
@@ -87,7 +87,7 @@ pub struct State {
     pub(super) admissions: HashMap<Arc<str>, Arc<Admission>>,
 }
 
-impl State {
+impl Generation {
     pub fn remotes(&self) -> impl Iterator<Item = &Arc<Remote>> {
         self.gateway.routes.by_name.values().filter_map(|route| route.remote.as_ref())
     }
@@ -114,9 +114,19 @@ impl State {
         let callback_url =
             config.push.callback_url.as_ref().map_or(base_url, |url| url.as_str().trim_end_matches('/')).into();
         let routes = Routes { prefix: public_url.path().trim_end_matches('/').to_owned(), ..Routes::default() };
-        let (shared_origins, admissions) = (Arc::new(shared_origins), HashMap::new());
-        let mut builder =
-            Builder { config: &config, shared, previous, shared_origins, front, callback_url, admissions, routes };
+        let shared_origins = Arc::new(shared_origins);
+        let admissions = HashMap::new();
+        let old_admissions = previous.map(|generation| &generation.admissions);
+        let mut builder = Builder {
+            config: &config,
+            shared,
+            old_admissions,
+            shared_origins,
+            front,
+            callback_url,
+            admissions,
+            routes,
+        };
         remotes.into_iter().for_each(|remote| builder.add_agent(remote));
         config.groups.iter().for_each(|(name, group)| builder.add_group(name, group));
         let admission = builder.admission("");
