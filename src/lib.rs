@@ -19,7 +19,7 @@
 //! protocol                         the A2A model, dialects, bindings and SSE framing, with no I/O
 //! ```
 //!
-//! The library is the binary's inside, and no interface. Only what `main`, the tests and the benchmarks need is public.
+//! This is not a public API. Only what `main`, the tests and the benchmarks need is public.
 
 mod admin;
 mod agent;

@@ -65,8 +65,8 @@ pub struct RequestGuard {
     pub _resources: Option<Box<dyn Any + Send + Sync>>,
 }
 
-/// How the client spoke. A call of the gateway's own has none, and neither has one whose answer the gateway will
-/// rework, so the agent's bytes are not kept for those.
+/// The client's wire format and bytes. A call of the gateway's own has none, and a layer takes it out of a call to get
+/// an answer without the agent's bytes.
 #[derive(Clone)]
 pub struct Client {
     pub wire: Wire,
@@ -143,7 +143,7 @@ impl Call {
     }
 
     /// Whether the client and the agent talk alike.
-    pub fn is_direct(&self) -> bool {
+    pub fn is_same_wire(&self) -> bool {
         self.client.as_ref().is_some_and(|client| client.wire == self.profile.wire)
     }
 

@@ -123,7 +123,7 @@ impl Frame {
     }
 
     /// Whether it is part of a stream whose bytes pass from the agent to the client.
-    pub fn is_in_untouched_stream(&self) -> bool {
+    pub fn is_passthrough(&self) -> bool {
         matches!(self.original, Original::Section(_) | Original::Excerpt(_) | Original::Edited)
     }
 

@@ -28,7 +28,7 @@ impl KeepAlive {
         self.response.wake();
     }
 
-    /// If it is not, the task is woken when it is.
+    /// Whether `start` has been called. It registers `cx` to be woken by that.
     pub fn is_started(&self, cx: &Context<'_>) -> bool {
         self.response.register(cx.waker());
         self.is_started.load(Relaxed)

@@ -1,7 +1,7 @@
 //! The one interface for whatever answers an operation.
 //!
-//! A remote agent has it, and so does a group. So does each layer that goes around one: ownership, webhooks,
-//! file links and held tasks. None of them knows which of the others it is wrapped in.
+//! A remote agent has it, and so does each layer that goes around one. `app::wiring` stacks them, outermost first:
+//! `Owned`, `PushLayer`, `FileRelay`, `Emulation`, and then `Remote` or `Held`. A group is a `Held` in the first two.
 //!
 //! A [`Call`] goes in through the layers, and an [`Answer`] made of [`Frame`]s comes back. A layer changes a call with
 //! [`Call::edit`]. It sees and changes frames with an [`Observer`].

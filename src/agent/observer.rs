@@ -1,7 +1,7 @@
 //! How a layer sees what comes back.
 //!
-//! On a call's way in, each layer adds its [`Observer`] to the call. Whatever then produces frames shows them to those
-//! observers, the innermost layer's first, before any client or webhook gets them. The producers are
+//! On a call's way in, each layer adds its [`Observer`] to the call. The frames that come back are shown to those
+//! observers before any client or webhook gets them: the innermost layer's first, and the webhooks' last. That is done by
 //! `tasks::Emulation` for a remote agent, `tasks::held` for a held task, and `push` for an agent's notification.
 
 use std::sync::Arc;
@@ -40,9 +40,9 @@ pub enum Source<'a> {
         /// Gives the whole task, if these frames changed its state.
         in_new_state: Option<&'a (dyn Fn() -> Task + Sync)>,
     },
-    /// What a held task stored earlier, on its way to a client. It was shown then, and may be out of date by now: it
-    /// is to be edited for the client, and not recorded. It may have been edited already.
-    Replay,
+    /// A held task's events or state on their way to one client. Each event was shown before as `HeldTask`, and may be
+    /// out of date or edited by now. So observers edit these for the client, and record nothing.
+    HeldToClient,
     /// What an agent posted to a webhook.
     Notification,
 }
@@ -66,7 +66,7 @@ impl Observers {
     }
 
     /// Adds one that is shown frames after all the others, and so as a client would get them.
-    pub fn add_last(&mut self, observer: Arc<dyn Observer>) {
+    pub fn add_shown_last(&mut self, observer: Arc<dyn Observer>) {
         self.list.insert(0, observer);
     }
 

@@ -13,7 +13,7 @@ use crate::protocol::{
 pub struct Profile {
     pub card: Card,
     pub wire: Wire,
-    pub dialect: &'static Description,
+    pub description: &'static Description,
     /// The gateway keeps its tasks, and so supplies every operation.
     pub is_held: bool,
     /// Its card needs a token.
@@ -26,12 +26,12 @@ impl Profile {
         if self.is_held {
             Some(Notifications::WholeTasks)
         } else {
-            self.dialect.agents.notifications.filter(|_| self.card.push)
+            self.description.agents.notifications.filter(|_| self.card.push)
         }
     }
 
     pub fn has_extended_card(&self) -> bool {
-        !self.is_held && self.dialect.agents.have_extended_card && self.card.extended
+        !self.is_held && self.description.agents.have_extended_card && self.card.extended
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::runtime::{Builder, Runtime};
 
 const RELEASE_GAP: Duration = Duration::from_secs(5);
 
-/// It is of one kind whatever the number of workers, so a benchmark or a test with one runs what users run.
+/// Multi-threaded even with one worker, so that benchmarks and tests run the scheduler that users run.
 pub fn runtime(workers: Option<NonZero<usize>>) -> std::io::Result<Runtime> {
     let workers = workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let mut builder = Builder::new_multi_thread();

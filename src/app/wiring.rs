@@ -49,9 +49,9 @@ struct Core<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn admission(&mut self, scope: &str) -> Arc<Admission> {
-        let kept = self.old_admissions.and_then(|old| old.get(scope)).cloned();
-        self.admissions.entry(scope.into()).or_insert_with(|| kept.unwrap_or_else(|| Admission::new(scope))).clone()
+    pub fn admission(&mut self, bucket: &str) -> Arc<Admission> {
+        let kept = self.old_admissions.and_then(|old| old.get(bucket)).cloned();
+        self.admissions.entry(bucket.into()).or_insert_with(|| kept.unwrap_or_else(|| Admission::new(bucket))).clone()
     }
 
     fn held(

@@ -27,7 +27,7 @@ struct Jwk {
 }
 
 impl Key {
-    /// `wanted` may choose among the algorithms that the material can have. The first of those is the default.
+    /// Uses `wanted` if the kind of key allows it, and `default` if none is wanted.
     fn new(material: DecodingKey, default: Algorithm, wanted: Option<Algorithm>) -> Result<Self, String> {
         let algorithm = wanted.unwrap_or(default);
         let fits = match material.family() {

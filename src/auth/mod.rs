@@ -72,7 +72,7 @@ impl Weighter<Box<[u8]>, Arc<Grant>> for ByLength {
 
 pub struct Issuers {
     pub all: Vec<Arc<Issuer>>,
-    /// A signature costs more than all the rest of a small call.
+    /// Verified tokens. Checking a signature costs more than all the rest of a small call.
     remembered: Cache<Box<[u8]>, Arc<Grant>, ByLength>,
 }
 

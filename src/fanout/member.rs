@@ -31,7 +31,7 @@ pub enum Report {
     Stopped,
 }
 
-pub struct Member {
+pub struct MemberRun {
     pub seat: usize,
     pub backend: Backend,
     pub origin: Arc<Origin>,
@@ -54,7 +54,7 @@ async fn perform(backend: &Backend, origin: &Arc<Origin>, request: Request) -> R
     backend.agent.clone().perform(call).await
 }
 
-impl Member {
+impl MemberRun {
     /// Sends a message, or subscribes to the task that a lost turn left running.
     pub async fn run(self, request: Request) {
         let mut ids = request.ids.clone();
@@ -96,7 +96,7 @@ impl Member {
         self.reports.send((self.seat, report)).await.is_ok()
     }
 
-    /// The call is part of the stream, so that it carries on if the member has to wait for a task to cancel.
+    /// The call is made inside the stream, so that `cancel` can go on polling it to learn the task's id.
     fn open(&self, request: Request) -> Feed {
         let backend = self.backend.clone();
         let origin = self.origin.clone();
@@ -186,6 +186,6 @@ impl Member {
     }
 }
 
-pub fn interrupted() -> Error {
+pub fn lost_before_named() -> Error {
     Error::new(Reason::AgentBrokeOff, "The gateway stopped before the member had named its task")
 }

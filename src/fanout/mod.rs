@@ -1,11 +1,11 @@
 //! A group of agents that answers as one.
 //!
-//! It is the producer of a held task, and calls each member as a client would, through the member's own layers.
-//! So it does no translating, folding, storing or checking of its own.
+//! It is the producer of a held task, and calls each member through that member's layers, though not through its rate
+//! limit. So it needs no translation or ownership code of its own.
 
+mod group_turn;
 mod member;
 mod roster;
-mod round;
 
 use std::{sync::Arc, time::Duration};
 
@@ -28,8 +28,8 @@ use crate::{
     store::{Field, Key, Retention, Store, Table, decode, digest},
     tasks::held::{Producer, Started, Turn, Updates},
 };
+use group_turn::GroupTurn;
 use roster::Roster;
-use round::Round;
 
 pub struct Group {
     pub name: Arc<str>,
@@ -75,21 +75,21 @@ impl Producer for GroupProducer {
         let is_new = turn.notes.is_empty();
         let roster = if is_new { self.0.new_roster(&turn.call).await? } else { decode(&turn.notes)? };
         let ids = Ids { task: turn.call.ids().task.clone().or_else(|| Some(mint_id())), ..turn.call.ids().clone() };
-        let mut round = Round::new(self.0.clone(), turn, ids, roster);
+        let mut group_turn = GroupTurn::new(self.0.clone(), turn, ids, roster);
         if is_new {
-            round.begin()
+            group_turn.begin()
         } else {
-            round.answer()
+            group_turn.answer()
         }
-        Ok(Started { updates: round.into_updates().boxed(), replica: None, headers: Default::default() })
+        Ok(Started { updates: group_turn.into_updates().boxed(), replica: None, headers: Default::default() })
     }
 
     fn resume(&self, turn: Turn, task: &Task) -> Option<Updates> {
         let roster = decode(&turn.notes).ok()?;
 
-        let mut round = Round::new(self.0.clone(), turn, task.ids.clone(), roster);
-        round.resume();
-        Some(round.into_updates().boxed())
+        let mut group_turn = GroupTurn::new(self.0.clone(), turn, task.ids.clone(), roster);
+        group_turn.resume();
+        Some(group_turn.into_updates().boxed())
     }
 
     async fn cancel(&self, call: &Call, notes: &Bytes, is_running: bool) -> Result<Option<Json>, Error> {
@@ -147,7 +147,7 @@ fn profile(group: &Group, members: &[(&str, Arc<Profile>)]) -> Arc<Profile> {
     Arc::new(Profile {
         card,
         wire: Wire::json_rpc(Dialect::V1),
-        dialect: Dialect::V1.description(),
+        description: Dialect::V1.description(),
         is_held: true,
         is_private,
     })

@@ -21,7 +21,7 @@ use crate::{
         read::Flaw,
         stash,
     },
-    store::{Change, Digest, Key, Table, digest, encode},
+    store::{Change, Digest, Key, StoreError, Table, digest, encode},
     tasks::Ledger,
     upstream::Remote,
 };
@@ -117,7 +117,7 @@ impl FileRelay {
             part.content = Content::Url(Json::string(&format!("{}/files/{id}", self.base_url)));
         }
         // A link's id depends only on its caller and URL, so reading the task again mends one that was not stored.
-        let _ = self.ledger.store.write(changes).await.map_err(Error::from);
+        let _ = self.ledger.store.write(changes).await.inspect_err(StoreError::count);
     }
 }
 

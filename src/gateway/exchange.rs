@@ -64,7 +64,8 @@ impl Exchange {
         })
     }
 
-    /// The one place where an error becomes a response. The record goes with the body, and ends when that does.
+    /// Turns an error into a response; one that comes after the headers have gone is written by `respond`. The record
+    /// goes with the body, and ends when that does.
     pub fn finish(mut self, response: Result<Response<Body>, Error>) -> Response<Body> {
         let mut response = response.unwrap_or_else(|error| {
             if !self.is_routed {

@@ -1,5 +1,5 @@
-//! The guard that lives until a response's body ends. It holds the caller's slot, and writes the metrics, the
-//! log line and the span when it is dropped, however the request ended.
+//! Writes a request's metrics, log line and span when it is dropped, which is when the response's body ends, however
+//! the request ended. Until then it also keeps the request's guard.
 
 use std::{sync::Arc, time::Instant};
 

@@ -36,7 +36,7 @@ pub struct Route {
 }
 
 impl Route {
-    /// Whether a caller may use it at all. No scope stands in for its own.
+    /// Checks the caller's issuer and the agent's own scopes, which `a2a:all` does not replace.
     pub fn authorize(&self, grant: &Grant) -> Result<(), Error> {
         if !grant.issuer.config.is_in_each(&self.issuers) {
             return Err(Error::new(

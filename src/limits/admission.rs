@@ -19,12 +19,12 @@ use crate::{
 };
 
 const SHARDS: usize = 16;
-/// A store that is slower than this to count a call is taken to be down, so that it delays the call only once.
+/// How long a call waits for the shared count. After that, this gateway's own count decides alone.
 const SHARED_TIME: Duration = Duration::from_millis(250);
 
 /// The callers of all agents, or of one that counts apart. It outlives reloads, and takes the limits with each call.
 pub struct Admission {
-    scope: Box<str>,
+    bucket: Box<str>,
     shards: [Mutex<Shard>; SHARDS],
 }
 
@@ -52,9 +52,9 @@ impl Drop for Slot {
 }
 
 impl Admission {
-    /// `scope` tells this count from others in a shared store.
-    pub fn new(scope: &str) -> Arc<Self> {
-        Arc::new(Self { scope: scope.into(), shards: Default::default() })
+    /// `bucket` tells this count from others in a shared store: an agent's name, or empty for the count of all the rest.
+    pub fn new(bucket: &str) -> Arc<Self> {
+        Arc::new(Self { bucket: bucket.into(), shards: Default::default() })
     }
 
     pub async fn admit(
@@ -67,7 +67,7 @@ impl Admission {
         // This instance's own count comes first: it shields the store, and stands in when that is down.
         let slot = self.admit_here(caller, limits, now)?;
         if store.is_shared() {
-            let key = Key::new(Table::Rate, &[self.scope.as_bytes(), caller]);
+            let key = Key::new(Table::Rate, &[self.bucket.as_bytes(), caller]);
             let spent = tokio::time::timeout(SHARED_TIME, store.spend(key, limits.interval, limits.burst.get()));
             if let Ok(Ok(Some(wait))) = spent.await {
                 return Err(too_fast(wait));

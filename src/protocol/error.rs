@@ -87,16 +87,16 @@ reasons! {
 
 impl Reason {
     /// Whether the specification defines it.
-    pub fn is_protocols(self) -> bool {
+    pub fn is_in_spec(self) -> bool {
         self as usize <= Self::Version as usize || self == Self::MediaType
     }
 
     pub(crate) fn of_code(code: i64) -> Option<Self> {
-        Self::ALL.iter().copied().find(|reason| reason.is_protocols() && reason.code() == code)
+        Self::ALL.iter().copied().find(|reason| reason.is_in_spec() && reason.code() == code)
     }
 
     pub(crate) fn of_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|reason| reason.is_protocols() && reason.name() == name)
+        Self::ALL.iter().copied().find(|reason| reason.is_in_spec() && reason.name() == name)
     }
 }
 

@@ -41,9 +41,9 @@ impl Fold {
 
     /// Takes time in proportion to the metadata that has been merged.
     pub fn task(&mut self) -> &Task {
-        self.metadata.settle_object(&mut self.task.metadata);
+        self.metadata.flush_object(&mut self.task.metadata);
         for (place, mut appended) in std::mem::take(&mut self.appended) {
-            appended.settle(&mut self.task.artifacts[place]);
+            appended.flush(&mut self.task.artifacts[place]);
         }
         &self.task
     }
@@ -115,7 +115,7 @@ impl Fold {
                 );
             }
             Some(&place) => {
-                self.appended.remove(&place).unwrap_or_default().settle(&mut self.task.artifacts[place]);
+                self.appended.remove(&place).unwrap_or_default().flush(&mut self.task.artifacts[place]);
                 self.size += artifact_size(&artifact);
                 self.size -= artifact_size(&std::mem::replace(&mut self.task.artifacts[place], artifact));
             }
@@ -152,9 +152,9 @@ impl Appended {
     }
 
     /// Makes the artifact whole.
-    pub(crate) fn settle(&mut self, artifact: &mut Artifact) {
-        self.metadata.settle_object(&mut artifact.metadata);
-        self.extra.settle_members(&mut artifact.extra);
+    pub(crate) fn flush(&mut self, artifact: &mut Artifact) {
+        self.metadata.flush_object(&mut artifact.metadata);
+        self.extra.flush_members(&mut artifact.extra);
     }
 }
 
@@ -188,7 +188,7 @@ pub fn changes(before: &Task, after: &Task) -> Vec<Event> {
     events
 }
 
-/// A direct message as a task that completed with it.
+/// A bare message as a task that completed with it.
 pub(crate) fn task_of(message: Message) -> Task {
     let ids = Ids { task: message.task_id.clone().or_else(|| Some(mint_id())), context: message.context_id.clone() };
     Task { ids, status: Status::now(State::Completed, None), artifacts: vec![message.into()], ..Task::default() }

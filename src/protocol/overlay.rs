@@ -1,7 +1,7 @@
 //! Objects that later ones add to: where two have a key, the later value counts.
 //!
 //! Writing the result after each would cost the square of its size. So the members are kept apart from the field
-//! that they belong in, until they are *settled* into it. Each step keeps a `size` that includes them up to date.
+//! that they belong in, until they are flushed into it. Each step keeps a `size` that includes them up to date.
 
 use indexmap::IndexMap;
 
@@ -33,7 +33,7 @@ impl Overlay {
         *size += self.object_size(field);
     }
 
-    pub(crate) fn settle_object(&mut self, field: &mut Option<Json>) {
+    pub(crate) fn flush_object(&mut self, field: &mut Option<Json>) {
         if !self.members.is_empty() {
             *field = Some(Json::build(|out| out.object(|out| out.members(&self.take()))));
         }
@@ -48,7 +48,7 @@ impl Overlay {
         }
     }
 
-    pub(crate) fn settle_members(&mut self, field: &mut Extra) {
+    pub(crate) fn flush_members(&mut self, field: &mut Extra) {
         field.append(&mut self.take());
     }
 
@@ -92,6 +92,6 @@ pub fn merge(mut older: Option<Json>, newer: Json) -> Option<Json> {
     let mut overlay = Overlay::default();
     let mut size = overlay.object_size(&older);
     overlay.add_to_object(&mut older, Some(newer), &mut size);
-    overlay.settle_object(&mut older);
+    overlay.flush_object(&mut older);
     older
 }

@@ -29,7 +29,7 @@ pub struct PushLayer {
 
 impl Agent for PushLayer {
     fn perform(self: Arc<Self>, mut call: Call) -> Pending {
-        call.observers.add_last(self.clone());
+        call.observers.add_shown_last(self.clone());
         let operation = call.operation();
         if call.request().push.is_none()
             && !matches!(operation, Operation::GetPush | Operation::ListPush | Operation::DeletePush)
@@ -69,7 +69,7 @@ impl Agent for PushLayer {
     }
 
     fn watch(self: Arc<Self>, observers: &mut Observers) {
-        observers.add_last(self.clone());
+        observers.add_shown_last(self.clone());
         self.inner.clone().watch(observers);
     }
 }

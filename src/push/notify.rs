@@ -53,7 +53,7 @@ impl Webhooks {
                 // Only at a change of state: the whole task for each chunk would cost the square of its size.
                 (dialect, Some(whole_task)) => {
                     let mut whole = [Frame::from(Event::Task(whole_task()))];
-                    sighting.observers.show(&mut whole, Source::Replay, sighting.replica).await?;
+                    sighting.observers.show(&mut whole, Source::HeldToClient, sighting.replica).await?;
                     whole.iter().filter_map(Frame::event).map(|task| body(dialect, task)).collect()
                 }
                 (_, None) => continue,

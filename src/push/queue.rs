@@ -19,7 +19,7 @@ use crate::{
     telemetry::metrics::METRICS,
 };
 
-const SPAN: &[u8] = b"queue";
+const RANGE: &[u8] = b"queue";
 /// The task so far, for a client that is sent it whole.
 const TASK: &[u8] = b"task";
 
@@ -37,7 +37,7 @@ pub(super) enum Content {
 
 /// The numbers of the queued notifications.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Span {
+struct QueueRange {
     first: u64,
     end: u64,
 }
@@ -54,7 +54,7 @@ pub(super) fn body(dialect: Dialect, event: &Event) -> Vec<u8> {
     body
 }
 
-fn read_span(row: Option<&Bytes>) -> Result<Span, Error> {
+fn read_range(row: Option<&Bytes>) -> Result<QueueRange, Error> {
     Ok(row.map(|row| decode(row)).transpose()?.unwrap_or_default())
 }
 
@@ -77,18 +77,18 @@ impl Webhooks {
     /// Returns once the notifications, and the duty to deliver them, are in the store.
     pub(super) async fn enqueue(&self, key: Key, content: Content) -> Result<(), Error> {
         for _ in 0..MAX_RACES {
-            let fields = [SPAN, TASK].map(Field::from_slice);
+            let fields = [RANGE, TASK].map(Field::from_slice);
             let rows =
                 self.store.get_many(key, &fields[..if matches!(content, Content::Change(_)) { 2 } else { 1 }]).await?;
             let stored = rows.first().and_then(Option::as_ref);
-            let mut span = read_span(stored)?;
+            let mut range = read_range(stored)?;
             let mut changes = Vec::new();
             let bodies = match &content {
                 Content::Bodies(bodies) => bodies.clone(),
                 Content::Change(event) => {
                     // A task with one more chunk says all that the one queued before it does, unless that is on its way.
-                    if matches!(**event, Event::Artifact(_)) && span.end > span.first + 1 {
-                        span.end -= 1;
+                    if matches!(**event, Event::Artifact(_)) && range.end > range.first + 1 {
+                        range.end -= 1;
                     }
                     let whole = changed(rows.get(1).cloned().flatten(), event)?;
                     changes.push(Change::put(key, TASK, whole.clone(), self.lifetime()));
@@ -97,17 +97,17 @@ impl Webhooks {
             };
             let added = bodies.len() as u64;
             changes.extend(
-                (span.end..)
+                (range.end..)
                     .zip(bodies)
                     .map(|(number, body)| Change::put(key, &number.to_be_bytes(), body, Some(DELIVERY_TIME))),
             );
-            span.end += added;
+            range.end += added;
             // The oldest give way, so the last, which says how the task ended, is always kept.
-            let dropped = span.first..span.first.max(span.end.saturating_sub(MAX_QUEUED));
-            span.first = dropped.end;
+            let dropped = range.first..range.first.max(range.end.saturating_sub(MAX_QUEUED));
+            range.first = dropped.end;
             changes.extend(dropped.clone().map(|number| Change::remove(key, &number.to_be_bytes())));
-            changes.push(Change::put(key, SPAN, encode(&span), self.lifetime()));
-            if self.store.write_if(key, Guard::Row(SPAN, stored.map(|row| &row[..])), changes).await? {
+            changes.push(Change::put(key, RANGE, encode(&range), self.lifetime()));
+            if self.store.write_if(key, Guard::Row(RANGE, stored.map(|row| &row[..])), changes).await? {
                 count("queued", added);
                 count("dropped", dropped.end - dropped.start);
                 return self.wake(key.digest).await;
@@ -118,25 +118,25 @@ impl Webhooks {
 
     /// The number of the oldest notification, and its body unless that has expired.
     pub(super) async fn peek(&self, key: Key) -> Result<Option<(u64, Option<Bytes>)>, Error> {
-        let span = read_span(self.store.get(key, SPAN).await?.as_ref())?;
-        if span.first == span.end {
+        let range = read_range(self.store.get(key, RANGE).await?.as_ref())?;
+        if range.first == range.end {
             return Ok(None);
         }
-        Ok(Some((span.first, self.store.get(key, &span.first.to_be_bytes()).await?)))
+        Ok(Some((range.first, self.store.get(key, &range.first.to_be_bytes()).await?)))
     }
 
     pub(super) async fn dequeue(&self, key: Key, number: u64) -> Result<(), Error> {
         for _ in 0..MAX_RACES {
-            let stored = self.store.get(key, SPAN).await?;
-            let span = read_span(stored.as_ref())?;
-            let rest = Span { first: number + 1, ..span };
+            let stored = self.store.get(key, RANGE).await?;
+            let range = read_range(stored.as_ref())?;
+            let rest = QueueRange { first: number + 1, ..range };
             let changes = vec![
                 Change::remove(key, &number.to_be_bytes()),
-                Change::put(key, SPAN, encode(&rest), self.lifetime()),
+                Change::put(key, RANGE, encode(&rest), self.lifetime()),
             ];
-            if span.first != number
-                || span.first == span.end
-                || self.store.write_if(key, Guard::Row(SPAN, stored.as_deref()), changes).await?
+            if range.first != number
+                || range.first == range.end
+                || self.store.write_if(key, Guard::Row(RANGE, stored.as_deref()), changes).await?
             {
                 return Ok(());
             }

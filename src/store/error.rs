@@ -21,9 +21,16 @@ pub enum StoreError {
     Unusable(String),
 }
 
+impl StoreError {
+    /// For a failure that no client is told of. The others are counted as they become an [`Error`].
+    pub fn count(&self) {
+        METRICS.store_errors.inc();
+    }
+}
+
 impl From<StoreError> for Error {
     fn from(cause: StoreError) -> Self {
-        METRICS.store_errors.inc();
+        cause.count();
         let error = match cause {
             StoreError::Full(_) => Self::new(Reason::StoreFull, "The gateway's store is full, so it takes no new task"),
             _ => Self::new(Reason::StoreUnavailable, "The gateway's store is unavailable; try again soon"),

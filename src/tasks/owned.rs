@@ -70,7 +70,7 @@ impl Owned {
         known.is_new_turn = sends;
         if sends
             && call.ids().context.is_none()
-            && call.profile.dialect.agents.need_context
+            && call.profile.description.agents.need_context
             && let Some(context) = known.task.as_ref().and_then(|task| task.context.clone())
         {
             call.edit().ids.context = Some(context);
@@ -119,7 +119,7 @@ impl Owned {
             && sends
             && call.continues_by_context()
             && known.task.is_none()
-            && !call.profile.dialect.agents.need_context
+            && !call.profile.description.agents.need_context
             && let Some(task) = self.ledger.owned(&caller, waiting).await?.filter(|task| task.state.is_interrupted())
         {
             call.edit().ids.task = Some(task.id.clone());

@@ -77,7 +77,7 @@ impl Observer for Recorder {
                     self.ledger.record_if_unclaimed(caller, task, seen.context).await?;
                 }
             }
-            Source::Replay => {}
+            Source::HeldToClient => {}
         }
         Ok(())
     }

@@ -85,7 +85,8 @@ impl Metrics {
                 "Calls tried again after this replica failed.",
                 &["agent", "replica"],
             ),
-            // Values are hashed without a separator, so the fixed one stands between the two names.
+            // The library hashes label values without a separator, so `ab`, `c` would collide with `a`, `bc`. Hence
+            // `outcome` stands between the two names.
             fanout_members: counters(
                 "fanout_members_total",
                 "How members' parts in a group's task ended.",

@@ -52,6 +52,7 @@ impl Discovery {
             let is_same_agent = old.settings.agent.url.iter().any(|url| config.url.contains(url));
             old.profile().filter(|_| is_same_agent).map(|old| (old.card.clone(), old.is_private))
         });
+        // Under `resolve = "all"` there is no replica until the first refresh, so calls must wait for that.
         let known = file.map(|card| (card, false)).or(inherited).filter(|_| config.resolve == Resolve::First);
         Ok(Self {
             trust,
@@ -97,7 +98,7 @@ fn profile(settings: &Settings, card: Card, needs_token: bool) -> Profile {
     Profile {
         card,
         wire: Wire { dialect: spelling, binding },
-        dialect,
+        description: dialect,
         is_held: !dialect.agents.keep_tasks,
         is_private,
     }
@@ -136,7 +137,7 @@ impl Remote {
 
     /// As the configuration states it or the card shows it, once that is known.
     pub fn dialect(&self) -> Option<&'static Description> {
-        self.settings.agent.dialect.stated().or_else(|| Some(self.profile()?.dialect))
+        self.settings.agent.dialect.stated().or_else(|| Some(self.profile()?.description))
     }
 
     /// How the last fetch of the card went, once there has been one.
@@ -188,6 +189,7 @@ impl Remote {
         if let Some(file) = &config.card_file {
             return Ok(Card::read(&file.0, &self.settings.name)?);
         }
+        // The wait is bounded, so that agents which hang cannot keep the others from being asked.
         let _turn = tokio::time::timeout(Duration::from_secs(1), FETCHES.acquire()).await;
         if let Some(url) = &config.card_url {
             return self.fetch_card_at(Endpoint::new(url, &self.discovery.trust), url, needs_token).await?;

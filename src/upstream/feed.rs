@@ -82,7 +82,7 @@ impl AgentFeed {
             body,
             framing: match wire.binding {
                 Binding::Grpc => Framing::Grpc(Deframer::default()),
-                _ => Framing::Sse(Splitter::new(call.profile.dialect.agents.send_bare_events)),
+                _ => Framing::Sse(Splitter::new(call.profile.description.agents.send_bare_events)),
             },
             reader: EventReader::new(wire, call.ids()),
             mode: if !keeps_bytes {

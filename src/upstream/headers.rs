@@ -87,7 +87,7 @@ impl Remote {
         let mut headers = fixed.clone();
         for (name, value) in &call.origin.headers {
             if is_extensions(name.as_str()) {
-                headers.append(HeaderName::from_static(call.profile.dialect.extensions_header), value.clone());
+                headers.append(HeaderName::from_static(call.profile.description.extensions_header), value.clone());
             } else if (passes_to_agent(name.as_str()) || config.forward_headers.iter().any(|listed| listed.0 == name))
                 && !fixed.contains_key(name)
             {

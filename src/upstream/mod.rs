@@ -131,22 +131,22 @@ impl Remote {
         let Some(client) = &call.client else { return false };
         let untouched = self.settings.agent.streams == Streams::Untouched && call.operation().streams();
         let has_bytes_to_keep = client.wire.binding != Binding::Grpc && call.profile.wire.binding != Binding::Grpc;
-        has_bytes_to_keep && (call.is_direct() || untouched || call.operation() == Operation::Extension)
+        has_bytes_to_keep && (call.is_same_wire() || untouched || call.operation() == Operation::Extension)
     }
 }
 
 impl Agent for Remote {
     fn perform(self: Arc<Self>, mut call: Call) -> Pending {
-        self.complete(&mut call);
+        self.adapt_request(&mut call);
         Box::pin(async move { self.call(&mut call).await })
     }
 }
 
 impl Remote {
     /// Makes the changes without which the agent would refuse the request or misread it.
-    fn complete(&self, call: &mut Call) {
+    fn adapt_request(&self, call: &mut Call) {
         let wire = call.profile.wire;
-        let dialect = call.profile.dialect;
+        let dialect = call.profile.description;
         let tenant = call.profile.card.tenant(wire.binding).filter(|tenant| !tenant.is_empty()).map(Into::into);
         if call.request().tenant != tenant {
             call.edit().tenant = tenant;
@@ -163,11 +163,11 @@ impl Remote {
         }
     }
 
-    /// Takes the request out of the call.
+    /// Makes the HTTP request, from the client's bytes if it can, and then frees the call's copy.
     fn prepare(&self, call: &mut Call) -> Result<Prepared, Error> {
         let wire = call.profile.wire;
         let request = call.request();
-        let original = call.client.as_ref().filter(|_| call.is_direct()).and_then(|client| client.body.clone());
+        let original = call.client.as_ref().filter(|_| call.is_same_wire()).and_then(|client| client.body.clone());
         let no_id = Json::NULL;
         let id = call.client.as_ref().map_or(&no_id, |client| &client.id);
         let (mut prepared, is_written) = match (wire.binding, original) {

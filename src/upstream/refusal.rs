@@ -23,7 +23,7 @@ pub fn of_http(call: &Call, forwards_token: bool, head: &Parts, body: Bytes) -> 
         Binding::JsonRpc => json_rpc::read_error(wire.dialect, said),
         _ => rest::read_error(said),
     });
-    let keeps_bytes = call.is_direct() && wire.binding != Binding::Grpc && said.is_some();
+    let keeps_bytes = call.is_same_wire() && wire.binding != Binding::Grpc && said.is_some();
     let passed_on = |reason, message: &'static str| {
         let message = said.as_ref().map_or(message.into(), |said| said.message.clone());
         let mut error = Error::from_agent(reason, message, Default::default());
@@ -52,7 +52,7 @@ pub fn of_http(call: &Call, forwards_token: bool, head: &Parts, body: Bytes) -> 
     }
 }
 
-/// Has the client sent the agent's own response, if it `keeps_bytes`.
+/// If it `keeps_bytes`, attaches the agent's status and body, so that the client gets them unchanged.
 pub fn with_bytes(mut error: Error, keeps_bytes: bool, status: u16, body: Bytes) -> Error {
     if let Some(agent) = error.agent.as_mut().filter(|_| keeps_bytes) {
         agent.response = Some((status, body));

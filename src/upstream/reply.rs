@@ -96,7 +96,7 @@ impl Remote {
     fn reply(&self, call: &Call, mut keeps_bytes: bool, bytes: Bytes) -> Result<Payload, Error> {
         let wire = call.profile.wire;
         let operation = call.operation();
-        let agents = &call.profile.dialect.agents;
+        let agents = &call.profile.description.agents;
         let document = binding::parse_reply(bytes.clone());
         let is_error = document.as_ref().is_ok_and(|document| document.root().get(Key::Error).is_some());
         let is_undocumented = operation == Operation::Cancel && !agents.answer_cancel_with_task;
@@ -114,7 +114,7 @@ impl Remote {
         let (mut outcome, marks) = match read {
             Ok(read) => read,
             Err(error) if error.agent.is_some() => {
-                return Err(refusal::with_bytes(error, keeps_bytes && call.is_direct(), 200, bytes));
+                return Err(refusal::with_bytes(error, keeps_bytes && call.is_same_wire(), 200, bytes));
             }
             // The client may understand its own dialect better than the gateway does.
             Err(_) if keeps_bytes && has_result(&document) && !call.reads_every_event => {
@@ -127,7 +127,7 @@ impl Remote {
             keeps_bytes = false;
         }
         // `streams = "untouched"` speaks only of streams.
-        keeps_bytes &= call.is_direct() || operation == Operation::Extension;
+        keeps_bytes &= call.is_same_wire() || operation == Operation::Extension;
         if let Outcome::Event(event) = &mut outcome {
             if let Some(ids) = event.task_ids_mut() {
                 ids.fill_from(call.ids());

@@ -175,7 +175,7 @@ proptest! {
 
 #[test]
 fn each_of_the_protocols_errors_keeps_its_type_and_message() {
-    for &reason in Reason::ALL.iter().filter(|reason| reason.is_protocols()) {
+    for &reason in Reason::ALL.iter().filter(|reason| reason.is_in_spec()) {
         let message = if reason == Reason::TaskFinished { "in a terminal state" } else { "100% \"é\"" };
         let error = Error::new(reason, message);
         for trip in trips(WITH_GRPC) {

@@ -32,7 +32,7 @@ pub struct Events {
     budget: Arc<Budget>,
     envelope: Envelope,
     /// The last frame was the agent's own bytes. They may end in mid-event, so nothing may be added to them.
-    is_untouched: bool,
+    is_passthrough: bool,
     has_event: bool,
     ready: VecDeque<Piece>,
     keep_alive: Option<Pin<Box<Sleep>>>,
@@ -51,7 +51,7 @@ impl Events {
             memory,
             budget,
             envelope,
-            is_untouched: false,
+            is_passthrough: false,
             has_event: false,
             ready: VecDeque::new(),
             keep_alive: None,
@@ -70,7 +70,7 @@ impl Events {
             self.ready.push_back(Piece::FirstEvent);
         }
         let is_lone = batch.len() == 1;
-        let is_written = batch.first().is_some_and(|frame| !frame.is_in_untouched_stream());
+        let is_written = batch.first().is_some_and(|frame| !frame.is_passthrough());
         let mut out = Vec::with_capacity(if is_written { batch.len() * 384 } else { 0 });
         let written = batch.into_iter().try_for_each(|frame| self.write_frame(frame, is_lone, &mut out));
         let written = written.and_then(|()| Ok(self.memory.resize(self.writer.size())?));
@@ -81,7 +81,7 @@ impl Events {
     }
 
     fn write_frame(&mut self, frame: Frame, is_lone: bool, out: &mut Vec<u8>) -> Result<(), Error> {
-        self.is_untouched = frame.is_in_untouched_stream();
+        self.is_passthrough = frame.is_passthrough();
         self.ready.extend(frame.error().cloned().map(Piece::Failure));
         match frame.into_output() {
             // The usual batch of an untouched stream, which goes on without a copy.
@@ -108,7 +108,7 @@ impl Events {
         self.writer.flush(true, &mut out);
         if let Some(error) = &error {
             self.ready.push_back(Piece::Failure(error.clone()));
-            if self.is_untouched {
+            if self.is_passthrough {
                 return self.ready.push_back(Piece::Break);
             }
             self.writer.error(error, &mut out);
@@ -122,7 +122,7 @@ impl Events {
     }
 
     fn poll_keep_alive(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.is_untouched || self.envelope.wire.binding == Binding::Grpc {
+        if self.is_passthrough || self.envelope.wire.binding == Binding::Grpc {
             return Poll::Pending;
         }
         ready!(self.keep_alive.get_or_insert_with(|| Box::pin(tokio::time::sleep(KEEP_ALIVE_GAP))).as_mut().poll(cx));

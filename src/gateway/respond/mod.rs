@@ -113,7 +113,7 @@ pub async fn answer(
             })
         }
         payload => {
-            if !first.iter().flatten().any(Frame::is_in_untouched_stream) {
+            if !first.iter().flatten().any(Frame::is_passthrough) {
                 for_written_body(&mut headers);
             }
             let events = Events::new(payload, first, envelope.clone(), route);
@@ -186,8 +186,8 @@ fn error_body(envelope: &Envelope, error: &Error) -> Bytes {
     body.into()
 }
 
-/// `was_performed` says that the request itself was in order.
-pub fn error(envelope: &Envelope, error: &Error, was_performed: bool) -> Response<Body> {
+/// `was_accepted` says that the request itself was in order.
+pub fn error(envelope: &Envelope, error: &Error, was_accepted: bool) -> Response<Body> {
     let mut headers = HeaderMap::new();
     if let Some(wait) = error.retry_after {
         headers.insert(header::RETRY_AFTER, (wait.as_secs_f64().ceil().max(1.0) as u64).into());
@@ -208,7 +208,7 @@ pub fn error(envelope: &Envelope, error: &Error, was_performed: bool) -> Respons
     };
     let is_event = match envelope.wire.dialect.description().clients.stream_refusal {
         StreamRefusal::Json => false,
-        StreamRefusal::Event => was_performed,
+        StreamRefusal::Event => was_accepted,
         StreamRefusal::EventIfInternal => error.reason == Reason::Internal,
     };
     if is_event && status == 200 && original.is_none() && streams(envelope) {

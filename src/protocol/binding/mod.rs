@@ -158,7 +158,7 @@ fn write_details(error: &Error, out: &mut Out) {
         out.object(|out| {
             out.key("@type").word(ERROR_INFO);
             out.key("reason").word(error.reason.name());
-            out.key("domain").word(if error.reason.is_protocols() { "a2a-protocol.org" } else { "a2a-gateway" });
+            out.key("domain").word(if error.reason.is_in_spec() { "a2a-protocol.org" } else { "a2a-gateway" });
         });
     }
     match (typed, data) {

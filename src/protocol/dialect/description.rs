@@ -1,4 +1,7 @@
-//! All that the rest of the gateway knows of a dialect. Nothing outside `protocol` names a vendor: it reads these.
+//! What the layers know of a dialect. They read this, and name no vendor.
+//!
+//! A client is known only by its spelling. So `methods`, `version` and `stream_refusal` count only in the description
+//! that a spelling is named after, and a client that spells as its agent does is taken to expect how that behaves.
 
 use crate::protocol::{Dialect, Operation};
 
@@ -59,7 +62,8 @@ pub struct Agents {
     pub may_reopen_tasks: bool,
     /// Their reply to a cancel is the task. Otherwise only its being an error or not means anything.
     pub answer_cancel_with_task: bool,
-    /// Their events have no JSON-RPC envelope, and may have no blank line between them.
+    /// Their events may have no blank line between them, and a JSON reply to a stream is one event. Reading events
+    /// that have no JSON-RPC envelope is the spelling's job.
     pub send_bare_events: bool,
     /// The file links that they hand out need their credential.
     pub guard_file_links: bool,

@@ -5,8 +5,10 @@
 //!
 //! 1. Give it a module here with a `DESCRIPTION`, and list that in [`DESCRIPTIONS`].
 //! 2. Name it in the configuration's `DialectSetting`.
-//! 3. Only if it spells messages differently: add a [`Dialect`], and follow the compiler to its writers. Then teach
-//!    `read` its keys, `binding::json_rpc` how to tell its requests, and `card` how to tell its cards.
+//! 3. Only if it spells messages differently: add a [`Dialect`], also to `Dialect::ALL`, and follow the compiler to its
+//!    writers. The compiler does not find the rest: its keys (`json::key`, `read`), its events (`stream`), how its
+//!    requests and errors are told (`binding::json_rpc`, `error`), and its cards (`card`). Searching `protocol` for
+//!    `Dialect::Intugle` finds each of those places.
 //!
 //! If it behaves in a way that no description has a field for, add the field and read it in the layer concerned.
 
@@ -24,6 +26,7 @@ use super::{
     read::Flaw,
 };
 pub use description::{Description, Notifications, ResourcePath, StreamRefusal};
+// The header passes to every agent, so its ids are checked whatever the dialect.
 pub use intugle::cache;
 pub use spelling::Spelling;
 
@@ -62,7 +65,7 @@ impl Dialect {
             (_, Outcome::Raw(json)) => out.json(json),
             (Self::V1, outcome) => v1::result(operation, outcome, out),
             (Self::Intugle, Outcome::Event(Event::Task(task))) => intugle::cancel_result(task, out),
-            (_, outcome) => v03::result(outcome, out),
+            (Self::V03 | Self::Intugle, outcome) => v03::result(outcome, out),
         }
     }
 }

@@ -19,7 +19,7 @@ use bytestring::ByteString;
 pub use key::Key;
 pub use malformed::{MAX_DEPTH, Malformed};
 pub use out::Out;
-use scan::{Node, Opening};
+use scan::{Indexing, Node};
 pub(crate) use splice::{Splices, splice};
 use token::unquote;
 
@@ -35,7 +35,7 @@ impl Json {
     }
 
     pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
-        Ok(Document::scan(bytes, Opening::Root, usize::MAX)?.root().json())
+        Ok(Document::scan(bytes, Indexing::Root, usize::MAX)?.root().json())
     }
 
     pub fn string(text: &str) -> Self {
@@ -69,7 +69,7 @@ impl Json {
 
     /// Indexes this value's own members or items.
     pub fn open(&self) -> Option<Document> {
-        Document::scan(self.0.as_bytes().clone(), Opening::Root, usize::MAX).ok()
+        Document::scan(self.0.as_bytes().clone(), Indexing::Root, usize::MAX).ok()
     }
 
     /// Indexes this value as a protocol object.
@@ -98,12 +98,12 @@ pub struct Document {
 impl Document {
     /// Checks all of `bytes`, and indexes at most `max_values` of the protocol's values in them.
     pub fn parse(bytes: Bytes, max_values: usize) -> Result<Self, Malformed> {
-        Self::scan(bytes, Opening::Protocol, max_values)
+        Self::scan(bytes, Indexing::Protocol, max_values)
     }
 
-    fn scan(bytes: Bytes, opening: Opening, max_values: usize) -> Result<Self, Malformed> {
+    fn scan(bytes: Bytes, indexing: Indexing, max_values: usize) -> Result<Self, Malformed> {
         let text = ByteString::try_from(bytes).map_err(|_| Malformed::NotUtf8)?;
-        let (nodes, repeated) = scan::index(&text, opening, max_values)?;
+        let (nodes, repeated) = scan::index(&text, indexing, max_values)?;
         Ok(Self { text, nodes, repeated })
     }
 

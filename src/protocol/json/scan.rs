@@ -11,7 +11,7 @@ use super::{
 
 /// Which containers are indexed.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Opening {
+pub(super) enum Indexing {
     Root,
     Protocol,
 }
@@ -26,12 +26,12 @@ pub(super) struct Node {
     pub after: u32,
 }
 
-pub(super) fn index(text: &str, opening: Opening, max_values: usize) -> Result<(Vec<Node>, Option<Key>), Malformed> {
+pub(super) fn index(text: &str, indexing: Indexing, max_values: usize) -> Result<(Vec<Node>, Option<Key>), Malformed> {
     if u32::try_from(text.len()).is_err() {
         return Err(Malformed::TooMany(max_values));
     }
     let bytes = text.as_bytes();
-    let mut scanner = Scanner { text, opening, max_values, nodes: Vec::with_capacity(40), repeated: None };
+    let mut scanner = Scanner { text, indexing, max_values, nodes: Vec::with_capacity(40), repeated: None };
     let start = space(bytes, if text.starts_with('\u{FEFF}') { 3 } else { 0 });
     let end = space(bytes, scanner.value(Key::Other, (start, start), start, 0, true)?);
     if end == bytes.len() { Ok((scanner.nodes, scanner.repeated)) } else { Err(Malformed::Syntax(end)) }
@@ -39,7 +39,7 @@ pub(super) fn index(text: &str, opening: Opening, max_values: usize) -> Result<(
 
 struct Scanner<'a> {
     text: &'a str,
-    opening: Opening,
+    indexing: Indexing,
     max_values: usize,
     nodes: Vec<Node>,
     repeated: Option<Key>,
@@ -76,7 +76,7 @@ impl Scanner<'_> {
         let bytes = self.text.as_bytes();
         let is_object = bytes[start] == b'{';
         let close = if is_object { b'}' } else { b']' };
-        let descend = self.opening == Opening::Protocol;
+        let descend = self.indexing == Indexing::Protocol;
         let first = self.nodes.len();
         let mut seen = 0u128;
         let mut at = space(bytes, start + 1);

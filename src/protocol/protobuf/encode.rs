@@ -67,8 +67,8 @@ impl<'o> Encoder<'o> {
                 continue;
             };
             match object.next_value_seed(self.slot(field.number, field.kind, field.label)) {
-                Ok(RequestGuard::Null) => {}
-                Ok(RequestGuard::Given) if seen & field.bit() == 0 => seen |= field.bit(),
+                Ok(Presence::Null) => {}
+                Ok(Presence::Given) if seen & field.bit() == 0 => seen |= field.bit(),
                 refused => {
                     self.failed_field.get_or_insert(field.name);
                     return Err(refused.err().unwrap_or_else(|| Error::custom(field.conflict())));
@@ -89,20 +89,20 @@ impl<'o> Encoder<'o> {
     }
 
     fn items<'de, A: SeqAccess<'de>>(&mut self, number: u8, kind: Kind, mut array: A) -> Result<(), A::Error> {
-        while let Some(guard) = array.next_element_seed(self.slot(number, kind, Label::Optional))? {
-            guard.required()?;
+        while let Some(presence) = array.next_element_seed(self.slot(number, kind, Label::Optional))? {
+            presence.required()?;
         }
         Ok(())
     }
 }
 
 /// In ProtoJSON a null field is an absent one, unless its type is `Value`.
-enum RequestGuard {
+enum Presence {
     Given,
     Null,
 }
 
-impl RequestGuard {
+impl Presence {
     fn required<E: Error>(self) -> Result<(), E> {
         if let Self::Given = self { Ok(()) } else { Err(E::custom("null is not allowed here")) }
     }
@@ -122,18 +122,18 @@ impl<'o> Slot<'_, 'o> {
         (self.label != Label::Repeated).then_some(self.kind)
     }
 
-    fn nested<E>(self, content: impl FnOnce(&mut Encoder<'o>) -> Result<(), E>) -> Result<RequestGuard, E> {
-        self.encoder.nested(self.number, content).map(|()| RequestGuard::Given)
+    fn nested<E>(self, content: impl FnOnce(&mut Encoder<'o>) -> Result<(), E>) -> Result<Presence, E> {
+        self.encoder.nested(self.number, content).map(|()| Presence::Given)
     }
 
-    fn leaf<E>(self, content: impl FnOnce(&mut Writer<'o>)) -> Result<RequestGuard, E> {
+    fn leaf<E>(self, content: impl FnOnce(&mut Writer<'o>)) -> Result<Presence, E> {
         self.nested(|encoder| {
             content(&mut encoder.writer);
             Ok(())
         })
     }
 
-    fn int32<E: Error>(self, number: f64) -> Result<RequestGuard, E> {
+    fn int32<E: Error>(self, number: f64) -> Result<Presence, E> {
         let integer = number as i32;
         if f64::from(integer) != number {
             return Err(E::custom("not a 32-bit integer"));
@@ -141,20 +141,20 @@ impl<'o> Slot<'_, 'o> {
         if integer != 0 || self.label != Label::Plain {
             self.encoder.writer.integer(self.number, integer.into());
         }
-        Ok(RequestGuard::Given)
+        Ok(Presence::Given)
     }
 }
 
 impl<'de> DeserializeSeed<'de> for Slot<'_, '_> {
-    type Value = RequestGuard;
+    type Value = Presence;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<RequestGuard, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Presence, D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
 impl<'de> Visitor<'de> for Slot<'_, '_> {
-    type Value = RequestGuard;
+    type Value = Presence;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self.single() {
@@ -167,15 +167,15 @@ impl<'de> Visitor<'de> for Slot<'_, '_> {
         })
     }
 
-    fn visit_unit<E: Error>(self) -> Result<RequestGuard, E> {
+    fn visit_unit<E: Error>(self) -> Result<Presence, E> {
         match self.kind {
             Kind::Value => self.leaf(|writer| writer.integer(value::NULL, 0)),
             _ if self.number == OUTERMOST => Err(E::invalid_type(Unexpected::Unit, &self)),
-            _ => Ok(RequestGuard::Null),
+            _ => Ok(Presence::Null),
         }
     }
 
-    fn visit_bool<E: Error>(self, flag: bool) -> Result<RequestGuard, E> {
+    fn visit_bool<E: Error>(self, flag: bool) -> Result<Presence, E> {
         match self.single() {
             Some(Kind::Value) => self.leaf(|writer| writer.integer(value::BOOL, flag.into())),
             Some(Kind::Bool) => self.int32(flag.into()),
@@ -183,18 +183,18 @@ impl<'de> Visitor<'de> for Slot<'_, '_> {
         }
     }
 
-    fn visit_u64<E: Error>(self, number: u64) -> Result<RequestGuard, E> {
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Presence, E> {
         self.visit_i64(number.try_into().unwrap_or(i64::MAX))
     }
 
-    fn visit_i64<E: Error>(self, number: i64) -> Result<RequestGuard, E> {
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Presence, E> {
         if number.unsigned_abs() > MAX_EXACT_INTEGER && matches!(self.kind, Kind::Value) {
             return Err(E::custom(INEXACT_INTEGER));
         }
         self.visit_f64(number as f64)
     }
 
-    fn visit_f64<E: Error>(self, number: f64) -> Result<RequestGuard, E> {
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Presence, E> {
         match self.single() {
             Some(Kind::Value) => {
                 self.encoder.saw_huge_float |= number.abs() >= i64::MAX as f64;
@@ -205,14 +205,14 @@ impl<'de> Visitor<'de> for Slot<'_, '_> {
         }
     }
 
-    fn visit_str<E: Error>(self, text: &str) -> Result<RequestGuard, E> {
+    fn visit_str<E: Error>(self, text: &str) -> Result<Presence, E> {
         match self.single() {
             Some(Kind::Value) => self.leaf(|writer| writer.bytes(value::STRING, text.as_bytes())),
             Some(Kind::Text) => {
                 if !text.is_empty() || self.label != Label::Plain {
                     self.encoder.writer.bytes(self.number, text.as_bytes());
                 }
-                Ok(RequestGuard::Given)
+                Ok(Presence::Given)
             }
             Some(Kind::Bytes) => self.nested(|bytes| scalar::read_base64(text, bytes.writer.out).map_err(E::custom)),
             Some(Kind::Int32) => self.int32(text.parse().unwrap_or(f64::NAN)),
@@ -230,18 +230,18 @@ impl<'de> Visitor<'de> for Slot<'_, '_> {
         }
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, array: A) -> Result<RequestGuard, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, array: A) -> Result<Presence, A::Error> {
         match self.single() {
-            None => self.encoder.items(self.number, self.kind, array).map(|()| RequestGuard::Given),
+            None => self.encoder.items(self.number, self.kind, array).map(|()| Presence::Given),
             Some(Kind::Value) => self.nested(|any| any.nested(value::LIST, |list| list.items(1, Kind::Value, array))),
             _ => Err(Error::invalid_type(Unexpected::Seq, &self)),
         }
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<RequestGuard, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Presence, A::Error> {
         match self.single() {
             Some(Kind::Message(fields)) => self.nested(|message| message.message(fields, object)),
-            Some(Kind::Map(kind)) => self.encoder.entries(self.number, *kind, object).map(|()| RequestGuard::Given),
+            Some(Kind::Map(kind)) => self.encoder.entries(self.number, *kind, object).map(|()| Presence::Given),
             Some(Kind::Struct) => self.nested(|map| map.entries(1, Kind::Value, object)),
             Some(Kind::Value) => {
                 self.nested(|any| any.nested(value::STRUCT, |map| map.entries(1, Kind::Value, object)))

@@ -1,7 +1,8 @@
 //! Reads any dialect into the model, liberally: either key case, nulls, a missing `kind`, enum numbers.
 //!
-//! The dialects differ in spelling but never give one spelling two meanings, so one reader serves them all. It
-//! notes the [`Marks`] it meets, from which callers tell which dialect they were really given.
+//! One reader serves all dialects, and branches in the few places where they conflict. Only Intugle's events have a
+//! reader of their own, in `dialect::intugle`. It notes the [`Marks`] that it meets, from which callers tell which
+//! dialect they were really given.
 
 mod content;
 mod event;

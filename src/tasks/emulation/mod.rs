@@ -1,5 +1,6 @@
 //! The innermost layer of a remote agent. It emulates what the agent lacks: waiting for a task and streaming it, by
-//! polling, or everything but a stream, by holding the task. Its answers are where the call's observers come in.
+//! polling, or everything but a stream, by holding the task. It shows each answer to the call's observers, which
+//! `Remote` does not.
 
 mod poll;
 mod subscribe;
@@ -42,7 +43,7 @@ impl Emulation {
 
     fn answer(self: Arc<Self>, call: Call) -> Pending {
         let profile = &call.profile;
-        let is_direct = call.is_direct();
+        let is_same_wire = call.is_same_wire();
         match call.operation() {
             Operation::ExtendedCard if !profile.has_extended_card() => {
                 Box::pin(std::future::ready(Err(Error::no_extended_card(call.client_dialect()))))
@@ -50,8 +51,8 @@ impl Emulation {
             Operation::Stream | Operation::Subscribe if !profile.card.streaming => {
                 Box::pin(self.stream_by_polling(call))
             }
-            Operation::Send | Operation::Stream if !is_direct => Box::pin(self.send_until_settled(call)),
-            Operation::Subscribe if !is_direct && !profile.dialect.agents.open_subscription_with_task => {
+            Operation::Send | Operation::Stream if !is_same_wire => Box::pin(self.send_until_settled(call)),
+            Operation::Subscribe if !is_same_wire && !profile.description.agents.open_subscription_with_task => {
                 Box::pin(self.subscribe(call))
             }
             _ => self.remote.clone().perform(call),

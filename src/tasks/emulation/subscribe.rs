@@ -21,7 +21,7 @@ impl Emulation {
     /// A 0.3 agent has no stream for a task between turns (the official server calls it not found), so that is polled.
     pub(super) async fn subscribe(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
         let mut get = call.related(Operation::Get, call.ids().task.clone());
-        let is_untouched = self.remote.keeps_bytes(&call);
+        let is_passthrough = self.remote.keeps_bytes(&call);
         let mut answer = match self.remote.clone().perform(call).await {
             Err(error) if error.reason == Reason::TaskNotFound => {
                 return self.follow(get.clone(), self.remote.clone().perform(get).await?, true);
@@ -29,7 +29,7 @@ impl Emulation {
             answer => answer?,
         };
         let feed = match &mut answer.payload {
-            Payload::Stream(feed) if !is_untouched => feed,
+            Payload::Stream(feed) if !is_passthrough => feed,
             _ => return Ok(answer),
         };
         get.placement = Placement::on(answer.replica);

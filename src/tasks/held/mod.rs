@@ -4,12 +4,17 @@
 //! message until the task settles, and goes on if that client leaves. A batch of its events travels like this:
 //!
 //! ```text
-//! producer -> run: fold into the task, store, show the observers -+-> tail -> each subscriber
-//!                                                                 `-> the first client, if it gets the agent's bytes
+//! producer
+//!   v
+//! run: fold into the task, store, show the turn's observers (`Source::HeldTask`)
+//!   v
+//! tail, for each subscriber; or a channel, for a first client who gets the agent's bytes
+//!   v
+//! that client's own observers (`Source::HeldToClient`)
 //! ```
 
+mod begin;
 mod holder;
-mod opening;
 mod producer;
 mod run;
 mod running;
@@ -59,7 +64,7 @@ impl Agent for Held {
         Box::pin(async move {
             let observers = call.observers.clone();
             // A get counts as a use of the task, which keeps its owner's record from expiring.
-            let source = if call.operation() == Operation::Get { Source::Answer } else { Source::Replay };
+            let source = if call.operation() == Operation::Get { Source::Answer } else { Source::HeldToClient };
             observers.show_answer(self.answer(call).await?, source).await
         })
     }
@@ -220,7 +225,7 @@ impl Held {
         update: StatusUpdate,
     ) -> Result<Saved, Error> {
         let events = [Event::Status(update)];
-        let concluded = stored_task.conclude(saved, &events).await?.ok_or_else(opening::busy)?;
+        let concluded = stored_task.conclude(saved, &events).await?.ok_or_else(begin::busy)?;
         let source = Source::HeldTask { in_new_state: Some(&|| concluded.task.clone()) };
         let _ = call.observers.show(&mut Frame::batch(events), source, None).await;
         Ok(concluded)
@@ -233,7 +238,7 @@ fn prepare(call: &mut Call, earlier: Option<&Task>) -> Result<(), Error> {
     if call.ids().context.as_ref().zip(own_context).is_some_and(|(named, own)| named != own) {
         return Err(Error::new(Reason::InvalidParams, "Invalid params: contextId is not the task's own"));
     }
-    let may_reopen = call.is_direct() && call.profile.dialect.agents.may_reopen_tasks;
+    let may_reopen = call.is_same_wire() && call.profile.description.agents.may_reopen_tasks;
     if earlier.is_some_and(|task| task.status.state.is_terminal()) && !may_reopen {
         return Err(Error::task_finished());
     }

@@ -30,9 +30,9 @@ const COPIES: usize = 3;
 /// For how long a settled task is tried again while the store is down.
 const PATIENCE: Duration = Duration::from_mins(10);
 
-/// The client whose message began the turn, if it speaks as the agent does. It is sent the agent's own frames, at its
-/// own pace, in place of the task's events.
-pub(super) type DirectClient = mpsc::Sender<Result<Batch, Error>>;
+/// The client whose message began the turn, if it speaks as the agent does. It is sent the agent's own frames in place
+/// of the task's events. The turn waits for it to take them, so a slow one slows the agent and every subscriber.
+pub(super) type PassthroughClient = mpsc::Sender<Result<Batch, Error>>;
 
 enum Ending {
     Settled,
@@ -49,25 +49,25 @@ enum Ending {
 
 pub(super) struct NewRun {
     pub held: Arc<Held>,
-    /// A cancel of this task. It also has the observers, and keeps the caller's in-flight slot.
-    pub call: Call,
+    /// Sent only to cancel the task. Until then it carries the task's id, the observers and the caller's slot.
+    pub cancel: Call,
     pub running: Arc<RunningTurn>,
     pub lease: Lease,
     /// For a task that the store does not have yet: its lease's row, which is written with its own.
     pub first_term: Option<Change>,
-    pub direct_client: Option<DirectClient>,
+    pub passthrough_client: Option<PassthroughClient>,
 }
 
 pub(super) struct Run {
     held: Arc<Held>,
-    call: Call,
+    cancel: Call,
     stored_task: StoredTask,
     running: Arc<RunningTurn>,
     lease: Option<Arc<Lease>>,
     writer: Writer,
     stored_bytes: usize,
     memory: Charge,
-    direct_client: Option<DirectClient>,
+    passthrough_client: Option<PassthroughClient>,
 }
 
 /// A batch of events that has been folded into the task.
@@ -77,8 +77,8 @@ struct Folded {
 }
 
 impl Run {
-    pub fn new(NewRun { held, call, running, lease, first_term, direct_client }: NewRun) -> Self {
-        let stored_task = held.stored_task_of(&call);
+    pub fn new(NewRun { held, cancel, running, lease, first_term, passthrough_client }: NewRun) -> Self {
+        let stored_task = held.stored_task_of(&cancel);
         held.holder.enter(stored_task.key, running.clone());
         let stored_head = first_term.is_none().then(|| running.state.lock().head.clone());
         Self {
@@ -87,10 +87,10 @@ impl Run {
             lease: Some(Arc::new(lease)),
             stored_bytes: 0,
             held,
-            call,
+            cancel,
             stored_task,
             running,
-            direct_client,
+            passthrough_client,
         }
     }
 
@@ -103,14 +103,14 @@ impl Run {
         match ending {
             Ending::Settled => self.read_rest(&mut updates).await,
             Ending::Lost => {}
-            Ending::Stopped => self.settle(Status::now(State::Canceled, None), None).await,
+            Ending::Stopped => self.end_with(Status::now(State::Canceled, None), None).await,
             // An agent may just close the stream of a task that it has been told to cancel.
             Ending::Early { .. } if timeout(POLL_GAP * 3, self.stop_requested()).await.is_ok() => {
-                self.settle(Status::now(State::Canceled, None), None).await;
+                self.end_with(Status::now(State::Canceled, None), None).await;
             }
             Ending::Early { error, is_broken } => {
-                self.settle(Status::saying(State::Failed, &error.message), None).await;
-                if let Some(client) = self.direct_client.take().filter(|_| is_broken) {
+                self.end_with(Status::saying(State::Failed, &error.message), None).await;
+                if let Some(client) = self.passthrough_client.take().filter(|_| is_broken) {
                     let _ = client.send(Err(error)).await;
                 }
                 self.cancel_work().await;
@@ -118,8 +118,8 @@ impl Run {
             Ending::OverLimit(error) => {
                 self.cancel_work().await;
                 let metadata = timeout(self.held.producer.grace(), last_metadata(&mut updates)).await;
-                self.settle(Status::saying(State::Failed, &error.message), metadata.unwrap_or_default()).await;
-                if let Some(client) = self.direct_client.take() {
+                self.end_with(Status::saying(State::Failed, &error.message), metadata.unwrap_or_default()).await;
+                if let Some(client) = self.passthrough_client.take() {
                     let _ = client.send(Err(error)).await;
                 }
             }
@@ -130,9 +130,9 @@ impl Run {
 
     /// Fails a turn that cannot be carried on.
     pub async fn abandon(&mut self, why: &str) {
-        self.settle(Status::saying(State::Failed, why), None).await;
+        self.end_with(Status::saying(State::Failed, why), None).await;
         let producer = self.held.producer.clone();
-        let call = self.call.clone();
+        let call = self.cancel.clone();
         let notes = self.running.saved().notes;
         let cancel = async move { timeout(super::CANCEL_TIME, producer.cancel(&call, &notes, false)).await };
         self.held.holder.work.spawn(cancel);
@@ -187,7 +187,7 @@ impl Run {
             match updates.next().await {
                 Some(Ok(update)) => {
                     agents_error = update.frames.iter().find_map(Frame::error).cloned().or(agents_error);
-                    let originals = self.copy_for_direct_client(&update.frames);
+                    let originals = self.copy_for_passthrough(&update.frames);
                     self.commit(update, originals).await;
                 }
                 Some(Err(error)) => return Ending::Early { error, is_broken: true },
@@ -202,12 +202,12 @@ impl Run {
         Ending::Settled
     }
 
-    fn copy_for_direct_client(&self, frames: &Batch) -> Option<Batch> {
-        self.direct_client.as_ref().filter(|client| !client.is_closed()).map(|_| frames.clone())
+    fn copy_for_passthrough(&self, frames: &Batch) -> Option<Batch> {
+        self.passthrough_client.as_ref().filter(|client| !client.is_closed()).map(|_| frames.clone())
     }
 
-    /// Ends the task with a status of the gateway's own. A direct client is not sent it, as the agent did not say it.
-    async fn settle(&mut self, status: Status, metadata: Option<Json>) {
+    /// Ends the task with a status of the gateway's own. A passthrough client is not sent it, as the agent did not say it.
+    async fn end_with(&mut self, status: Status, metadata: Option<Json>) {
         if self.running.settled.is_cancelled() {
             return;
         }
@@ -219,12 +219,12 @@ impl Run {
     async fn cancel_work(&self) {
         self.running.stop.cancel();
         let notes = self.running.state.lock().notes.clone();
-        let _ = timeout(Duration::from_secs(5), self.held.producer.cancel(&self.call, &notes, true)).await;
+        let _ = timeout(Duration::from_secs(5), self.held.producer.cancel(&self.cancel, &notes, true)).await;
     }
 
-    /// Reads on to the stream's end: a direct client gets every byte, and the connection can be used again.
+    /// Reads on to the stream's end: a passthrough client gets every byte, and the connection can be used again.
     async fn read_rest(&mut self, updates: &mut Updates) {
-        match self.direct_client.take() {
+        match self.passthrough_client.take() {
             Some(client) => {
                 let rest = async {
                     while let Some(update) = updates.next().await
@@ -238,7 +238,7 @@ impl Run {
     }
 
     /// Folds an update in, stores it, shows it to the observers, and only then lets any client see it: subscribers get
-    /// its events, and a direct client the `originals`.
+    /// its events, and a passthrough client the `originals`.
     pub async fn commit(&mut self, Update { frames, notes }: Update, originals: Option<Batch>) {
         let mut events = Vec::with_capacity(frames.len());
         let mut comments = Batch::new();
@@ -256,7 +256,7 @@ impl Run {
             let source = Source::HeldTask { in_new_state: has_new_state.then_some(&whole_task) };
             let replica = self.running.state.lock().head.replica;
             // The task goes on whatever an observer makes of it.
-            let _ = self.call.observers.show(&mut frames, source, replica).await;
+            let _ = self.cancel.observers.show(&mut frames, source, replica).await;
         }
         let is_settled = !self.running.state.lock().head.is_running();
         if is_settled && !self.writer.is_behind() {
@@ -272,7 +272,7 @@ impl Run {
         if is_settled {
             self.running.settled.cancel();
         }
-        if let Some((client, originals)) = self.direct_client.as_ref().zip(originals) {
+        if let Some((client, originals)) = self.passthrough_client.as_ref().zip(originals) {
             let _ = client.send(Ok(originals)).await;
         }
     }
@@ -334,7 +334,7 @@ impl Run {
 
     async fn close(&mut self) {
         self.running.state.lock().published = None;
-        self.direct_client = None;
+        self.passthrough_client = None;
         if self.writer.is_behind() && !self.writer.is_lost() {
             retry(PATIENCE, &mut *self, |run| Box::pin(run.write_whole())).await;
         }

@@ -30,8 +30,8 @@ const BATCHES_AT_ONCE: u64 = 32;
 /// How long the batch that settles a task is kept for subscribers at other gateways.
 const LAST_BATCH_TIME: Duration = Duration::from_mins(10);
 
-/// Also the fencing token: each write is on condition that it has not changed, so a gateway that has lost the task
-/// cannot write to it.
+/// A held task's bookkeeping. In a shared store it is also the fencing token: after a task's first write, each is on
+/// condition that this has not changed, so a gateway that has lost the task cannot write to it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     /// Names the turn that is running, across takeovers.

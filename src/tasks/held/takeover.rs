@@ -82,11 +82,11 @@ impl Held {
         let updates = self.producer.resume(turn, &saved.task);
         let mut run = Run::new(NewRun {
             held: self.clone(),
-            call,
+            cancel: call,
             running: RunningTurn::new(saved, stop),
             lease,
             first_term: None,
-            direct_client: None,
+            passthrough_client: None,
         });
         match updates {
             Some(updates) => drop(self.holder.work.spawn(run.drive(updates))),

@@ -165,7 +165,7 @@ impl EventWriter {
 impl Growing {
     fn send(&mut self, task: Option<&str>, out: &mut Vec<u8>) {
         self.unsent = 0;
-        self.appended.settle(&mut self.update.artifact);
+        self.appended.flush(&mut self.update.artifact);
         // The first send leaves the parts of an artifact that came whole as they are.
         if self.update.append {
             join_text(&mut self.update.artifact);

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Held, Started, Turn, Update, Updates,
     holder::Whereabouts,
-    run::{DirectClient, NewRun, Run},
+    run::{NewRun, PassthroughClient, Run},
     running::RunningTurn,
     stored::{Head, POLL_GAP, Saved},
 };
@@ -55,7 +55,8 @@ impl Held {
         earlier: Option<Saved>,
         opened: oneshot::Sender<Result<Opened, Error>>,
     ) {
-        let mut client = FirstClient { opened: Some(opened), direct: None, replica: None, headers: HeaderMap::new() };
+        let mut client =
+            FirstClient { opened: Some(opened), passthrough: None, replica: None, headers: HeaderMap::new() };
         let mut reopened = None;
         let opening = Box::pin(self.open(call.clone(), earlier, &mut reopened, &mut client)).await;
         if let Some(unused) = reopened {
@@ -99,16 +100,16 @@ impl Held {
             .await
             .map_err(|_| Error::timed_out(self.limits.task_time))??;
 
-        let originals = client.direct.is_some().then(|| first.frames.clone());
+        let originals = client.passthrough.is_some().then(|| first.frames.clone());
         let id = normalise(&mut first.frames, &call, reopened.as_ref().map(|task| &task.now.task))?;
         let continued = reopened.take_if(|task| task.now.task.ids.task.as_ref() == Some(&id));
-        let mut about = call.related(Operation::Cancel, Some(id.clone()));
-        about.placement = Placement::on(replica);
-        let stored_task = self.stored_task_of(&about);
+        let mut cancel = call.related(Operation::Cancel, Some(id.clone()));
+        cancel.placement = Placement::on(replica);
+        let stored_task = self.stored_task_of(&cancel);
         let (saved, lease, first_term) = match continued {
             Some(Reopened { now, lease, .. }) => (now, lease, None),
             None => {
-                let (lease, term) = self.holder.leases.first(stored_task.key.digest, self.whereabouts(&about));
+                let (lease, term) = self.holder.leases.first(stored_task.key.digest, self.whereabouts(&cancel));
                 // Numbered from the clock, so that a reused id cannot meet the batches of the task that had it.
                 let head = Head { replica, session: call.session.clone(), ..running_head(&Head::default()) };
                 (Saved { next: head.began as u64, head, ..Saved::default() }, lease, Some(term))
@@ -119,15 +120,15 @@ impl Held {
         let published = running.join().1;
         let mut run = Run::new(NewRun {
             held: self.clone(),
-            call: about.clone(),
+            cancel: cancel.clone(),
             running: running.clone(),
             lease,
             first_term,
-            direct_client: client.direct.take(),
+            passthrough_client: client.passthrough.take(),
         });
         run.commit(first, originals).await;
         stop_on_failure.disarm();
-        client.answer(Payload::Stream(self.clone().tail(about, next, published).boxed()), Some(running));
+        client.answer(Payload::Stream(self.clone().tail(cancel, next, published).boxed()), Some(running));
         Ok((run, updates))
     }
 
@@ -169,17 +170,17 @@ async fn first_events(updates: &mut Updates, client: &mut FirstClient) -> Result
     loop {
         let Some(update) = updates.next().await.transpose()? else {
             // The agent's stream ended in good order, so a client who has its bytes has all of it.
-            client.direct = None;
+            client.passthrough = None;
             return Err(Error::ended_early());
         };
-        if update.frames.iter().any(Frame::is_in_untouched_stream) {
-            client.go_direct();
+        if update.frames.iter().any(Frame::is_passthrough) {
+            client.pass_through();
         }
         if update.frames.iter().any(|frame| frame.event().is_some()) {
             return Ok(update);
         }
-        if let Some(direct) = &client.direct {
-            let _ = direct.send(Ok(update.frames)).await;
+        if let Some(passthrough) = &client.passthrough {
+            let _ = passthrough.send(Ok(update.frames)).await;
         }
     }
 }
@@ -226,7 +227,7 @@ fn normalise(first: &mut Batch, call: &Call, earlier: Option<&Task>) -> Result<I
 /// The client whose message began the turn.
 struct FirstClient {
     opened: Option<oneshot::Sender<Result<Opened, Error>>>,
-    direct: Option<DirectClient>,
+    passthrough: Option<PassthroughClient>,
     replica: Option<ReplicaId>,
     headers: HeaderMap,
 }
@@ -241,19 +242,19 @@ impl FirstClient {
     }
 
     /// Answers at once, with a stream that the agent's own frames will be put into.
-    fn go_direct(&mut self) {
+    fn pass_through(&mut self) {
         if self.opened.is_some() {
-            let (direct, mut batches) = mpsc::channel(1);
+            let (passthrough, mut batches) = mpsc::channel(1);
             self.answer(Payload::Stream(stream::poll_fn(move |cx| batches.poll_recv(cx)).boxed()), None);
-            self.direct = Some(direct);
+            self.passthrough = Some(passthrough);
         }
     }
 
     async fn fail(self, error: Error) {
         if let Some(opened) = self.opened {
             let _ = opened.send(Err(error));
-        } else if let Some(direct) = self.direct {
-            let _ = direct.send(Err(error)).await;
+        } else if let Some(passthrough) = self.passthrough {
+            let _ = passthrough.send(Err(error)).await;
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Group,
-    member::{self, Member, Report},
+    member::{self, MemberRun, Report},
     roster::{Roster, Seat},
 };
 use crate::{
@@ -24,14 +24,14 @@ use crate::{
         model::{Event, Ids, Request, State, Status, StatusUpdate, Task},
         read::Reader,
     },
-    store::{Change, decode, encode},
+    store::{Change, StoreError, decode, encode},
     tasks::held::{Turn, Update},
 };
 
 const REPORTS_AT_ONCE: usize = 64;
 
 /// What a turn knows of a member beyond its seat.
-struct MemberState {
+struct MemberBuffer {
     stop: Option<CancellationToken>,
     /// Under `first` and `fallback`, its artifacts until it has won: an artifact cannot be taken back.
     held_back: Fold,
@@ -39,12 +39,12 @@ struct MemberState {
     has_artifact: bool,
 }
 
-pub struct Round {
+pub struct GroupTurn {
     group: Arc<Group>,
     turn: Turn,
     ids: Ids,
     roster: Roster,
-    members: Vec<MemberState>,
+    members: Vec<MemberBuffer>,
     sender: mpsc::Sender<(usize, Report)>,
     reports: mpsc::Receiver<(usize, Report)>,
     /// What is to go into the next update.
@@ -54,13 +54,13 @@ pub struct Round {
     new_contexts: Vec<Change>,
 }
 
-impl Round {
+impl GroupTurn {
     pub fn new(group: Arc<Group>, turn: Turn, ids: Ids, roster: Roster) -> Self {
         let (sender, reports) = mpsc::channel(16);
         let members = roster
             .seats
             .iter()
-            .map(|_| MemberState {
+            .map(|_| MemberBuffer {
                 stop: None,
                 held_back: Fold::default(),
                 memory: group.memory.open(),
@@ -105,7 +105,7 @@ impl Round {
                 Seat { task: Some(task), .. } => {
                     self.call(seat, Request::about(Operation::Subscribe, Some(task.clone())))
                 }
-                _ => self.take(seat, Report::Failed { error: member::interrupted(), may_have_run: true }),
+                _ => self.take(seat, Report::Failed { error: member::lost_before_named(), may_have_run: true }),
             }
         }
     }
@@ -143,7 +143,7 @@ impl Round {
         let refetches = self.strategy() != Strategy::All && request.ids.task.is_some();
         let origin = self.turn.call.origin.clone();
         let reports = self.sender.clone();
-        self.group.work.spawn(Member { seat: index, backend, origin, reports, stop, time, refetches }.run(request));
+        self.group.work.spawn(MemberRun { seat: index, backend, origin, reports, stop, time, refetches }.run(request));
     }
 
     pub fn into_updates(mut self) -> impl Stream<Item = Result<Update, Error>> {
@@ -154,7 +154,7 @@ impl Round {
                 let is_over = last.is_some();
                 if !self.new_contexts.is_empty() {
                     // Without it a later message starts the member afresh, which is no reason to fail this one.
-                    let _ = self.group.store.write(std::mem::take(&mut self.new_contexts)).await.map_err(Error::from);
+                    let _ = self.group.store.write(std::mem::take(&mut self.new_contexts)).await.inspect_err(StoreError::count);
                 }
                 let notes = self.report_roster(last);
                 if !self.events.is_empty() || notes.is_some() {
@@ -171,8 +171,8 @@ impl Round {
         }
     }
 
-    /// Ends the events with the members' states if they have changed, on the task's `last` status if it has one. It
-    /// then gives the roster, to be stored.
+    /// If the roster has changed or the turn has its `last` status, puts the members' states on a trailing status
+    /// event, and gives the roster to be stored.
     fn report_roster(&mut self, last: Option<Status>) -> Option<bytes::Bytes> {
         if !std::mem::take(&mut self.is_changed) && last.is_none() {
             return None;
@@ -222,6 +222,7 @@ impl Round {
             let question = question.and_then(|document| Reader::of_agent(Dialect::V1).message(document.root()).ok());
             return Some(Status::now(asking.state.unwrap_or_default(), question));
         }
+        // The next member is tried only if none before it may have done the work. One that failed its task has not.
         if !has_winner
             && !seats.iter().any(|seat| seat.may_have_run)
             && let Some(untried) = seats.iter().position(|seat| seat.state.is_none())

@@ -2,7 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::Round;
+use super::GroupTurn;
 use crate::{
     config::Strategy,
     fanout::member::Report,
@@ -21,7 +21,7 @@ use crate::{
 /// How much of a member's reason for failing is kept in the task's metadata.
 const MAX_ERROR_BYTES: usize = 500;
 
-impl Round {
+impl GroupTurn {
     pub(super) fn take(&mut self, index: usize, report: Report) {
         if !self.roster.seats[index].is_running() {
             return;
@@ -119,7 +119,7 @@ impl Round {
     fn emit_artifact(&mut self, index: usize, mut update: ArtifactUpdate) {
         let artifact = &mut update.artifact;
         artifact.id = format!("{}:{}", self.roster.seats[index].name, artifact.id).into();
-        artifact.metadata = self.signed(index, artifact.metadata.take());
+        artifact.metadata = self.tagged_with_member(index, artifact.metadata.take());
         self.members[index].has_artifact = true;
         self.events.push(Event::Artifact(ArtifactUpdate { ids: self.ids.clone(), ..update }));
     }
@@ -129,11 +129,11 @@ impl Round {
         let id = message.id.as_ref().map(|id| format!("{}:{id}", self.roster.seats[index].name).into());
         let task_id = self.ids.task.clone();
         let context_id = self.ids.context.clone();
-        let metadata = self.signed(index, message.metadata.clone());
+        let metadata = self.tagged_with_member(index, message.metadata.clone());
         Message { id, task_id, context_id, metadata, reference_task_ids: Vec::new(), ..message }
     }
 
-    fn signed(&self, index: usize, metadata: Option<Json>) -> Option<Json> {
+    fn tagged_with_member(&self, index: usize, metadata: Option<Json>) -> Option<Json> {
         let member = Json::build(|out| {
             out.object(|out| out.key("fanOut").object(|out| out.key("member").word(&self.roster.seats[index].name)))
         });
