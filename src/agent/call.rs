@@ -9,7 +9,7 @@ use super::{KeepAlive, Observers, Placement, Profile};
 use crate::{
     protocol::{
         Dialect, Operation, Wire,
-        json::Json,
+        json::{self, Document, Json, Key},
         model::{Id, Ids, Request},
         read::Marks,
     },
@@ -33,6 +33,7 @@ impl Caller {
 }
 
 /// The client's request that a call serves.
+#[derive(Clone)]
 pub struct Origin {
     pub caller: Arc<Caller>,
     /// As the client sent them. Each agent takes only those that it may see.
@@ -76,6 +77,18 @@ pub struct Client {
     pub marks: Marks,
 }
 
+/// How much of an answer has to be read, even where its bytes pass untouched. A layer that edits frames raises this.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reading {
+    /// Only enough of a stream to know its task and its latest state.
+    #[default]
+    Skim,
+    /// Each event is a frame of its own.
+    EveryEvent,
+    /// The same, and a reply that cannot be read is an error.
+    Strict,
+}
+
 #[derive(Clone)]
 pub struct Call {
     request: Box<Request>,
@@ -85,9 +98,7 @@ pub struct Call {
     pub placement: Placement,
     /// The value of the agent's `session_header`.
     pub session: Option<Id>,
-    /// Every event must be a frame of its own, even where the stream passes untouched. A layer that edits events sets
-    /// this. Otherwise only enough of such a stream is read to know its task and its latest state.
-    pub reads_every_event: bool,
+    pub reading: Reading,
     pub observers: Observers,
 }
 
@@ -101,7 +112,7 @@ impl Call {
             client,
             placement: Placement::Any,
             session: None,
-            reads_every_event: false,
+            reading: Reading::default(),
             observers,
         }
     }
@@ -110,12 +121,28 @@ impl Call {
         &self.request
     }
 
-    /// The only way to change the request, so that its original bytes never go on after it has changed.
+    /// The request, to be changed. Its original bytes then never go on.
     pub fn edit(&mut self) -> &mut Request {
         if let Some(client) = &mut self.client {
             client.body = None;
         }
         &mut self.request
+    }
+
+    /// Puts `new` in place of the context that the request names, if it names one, and keeps every other byte.
+    pub fn rename_context(&mut self, new: &Id) {
+        let Some(old) = self.request.ids.context.take_if(|old| old != new) else { return };
+        self.request.ids.context = Some(new.clone());
+        let renamed = |json: Bytes| {
+            let document = Document::parse(json.clone(), usize::MAX).ok()?;
+            json::splice(&json, &document.replacements(&[Key::ContextId, Key::SessionId], &old, new))
+        };
+        if let Some(client) = &mut self.client {
+            client.body = client.body.take().and_then(renamed);
+        }
+        if let Some((_, params)) = self.request.extension.as_deref_mut() {
+            *params = params.take().and_then(|params| Json::parse(renamed(params.as_str().to_owned().into())?).ok());
+        }
     }
 
     /// Keeps only what reading the answer needs, so that a large request is not in memory while the agent works.

@@ -92,7 +92,7 @@ impl Frame {
     }
 
     /// Any part of a stream that passes untouched, with what was read of its `last` event. It cannot be changed, so
-    /// there are none in the answer to a call that `reads_every_event`.
+    /// there are none in the answer to a call whose `reading` is above `Skim`.
     pub fn of_excerpt(last: Option<Result<Event, Error>>, excerpt: Bytes) -> Self {
         Self { meaning: Meaning::of(last), original: Original::Excerpt(excerpt) }
     }
@@ -149,7 +149,7 @@ impl Frame {
 
     /// Changes the bytes alone, and says whether the meaning must follow.
     fn replace_field(&mut self, key: Key, old: &str, new: &str) -> bool {
-        let find = |json| binding::parse_reply(json).map(|it| it.replacements(key, old, new)).unwrap_or_default();
+        let find = |json| binding::parse_reply(json).map(|it| it.replacements(&[key], old, new)).unwrap_or_default();
         match &mut self.original {
             Original::Excerpt(_) => return false,
             Original::Body(body) => *body = json::splice(body, &find(body.clone())).unwrap_or_else(|| body.clone()),

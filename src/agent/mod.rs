@@ -20,7 +20,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 pub use answer::{Answer, Feed, Payload};
-pub use call::{Call, Caller, Client, Origin, RequestGuard};
+pub use call::{Call, Caller, Client, Origin, Reading, RequestGuard};
 pub use frame::{Batch, Frame, Output};
 pub use keep_alive::{KEEP_ALIVE_GAP, KeepAlive};
 pub use observer::{Observer, Observers, Sighting, Source};

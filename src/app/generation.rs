@@ -95,9 +95,6 @@ impl Generation {
     pub fn build(config: Config, shared: &Shared, previous: Option<&Self>) -> Result<Self, Problem> {
         let Parts { tls, issuers, remotes, destinations, signer, public_url } =
             Parts::new(&config, shared.address, &shared.capacity, previous)?;
-        let mut shared_origins = SharedOrigins::default();
-        config.agents.iter().for_each(|(name, agent)| shared_origins.add(name, agent.origins()));
-        config.groups.keys().for_each(|name| shared_origins.add(name, Vec::new()));
         let base_url = public_url.as_str().trim_end_matches('/');
         let front = Front {
             base_url: base_url.to_owned(),
@@ -114,7 +111,7 @@ impl Generation {
         let callback_url =
             config.push.callback_url.as_ref().map_or(base_url, |url| url.as_str().trim_end_matches('/')).into();
         let routes = Routes { prefix: public_url.path().trim_end_matches('/').to_owned(), ..Routes::default() };
-        let shared_origins = Arc::new(shared_origins);
+        let shared_origins = SharedOrigins::of(&config);
         let admissions = HashMap::new();
         let old_admissions = previous.map(|generation| &generation.admissions);
         let mut builder = Builder {

@@ -33,6 +33,7 @@ use crate::{
     gateway::{Body, Gateway},
     net::{BoxError, Budget},
     server::{self, Handler, Peer, Server},
+    store::Purpose,
     telemetry::{log, metrics::METRICS, trace},
 };
 
@@ -120,9 +121,10 @@ impl App {
     /// Returns once both listeners are accepting.
     pub async fn start(source: Source, config: Config) -> Result<Self, BoxError> {
         log::set_level(config.log.level);
-        let signals = Signals::listen()?;
         trace::start()?;
-        let store = open_store(&config, source.folder()).await?;
+        let store = open_store(&config, source.folder(), Purpose::Serve).await?;
+        // Only now, so that a signal can still stop a long upgrade of the store.
+        let signals = Signals::listen()?;
         let public = listen(config.server.listen, "server.listen")?;
         let admin = listen(config.admin.listen, "admin.listen")?;
         let address = public.local_addr()?;
@@ -148,7 +150,8 @@ impl App {
         tokio::spawn(app.server.clone().accept(public));
         tokio::spawn(Server::new(Arc::new(Admin(app.process.clone())), Budget::new(ADMIN_CONNECTIONS)).accept(admin));
         tokio::spawn(upkeep::adopt_orphans(app.process.clone()));
-        tracing::info!(event = "listening", %address, admin = %admin_address);
+        let store = if app.process.shared.store.is_new() { "new" } else { "existing" };
+        tracing::info!(event = "listening", %address, admin = %admin_address, store);
         Ok(app)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{App, Signals};
-use crate::telemetry::trace;
+use crate::{store::StoreError, telemetry::trace};
 
 impl App {
     /// Whatever is still open when this returns is broken by the process ending, so no stream ends cleanly.
@@ -29,7 +29,7 @@ impl App {
             is_drained = drain => is_drained,
             () = Signals::stop(&mut self.signals.terminate, &mut self.signals.interrupt) => false,
         };
-        self.process.shared.store.close().await;
+        let _ = self.process.shared.store.sync().await.inspect_err(StoreError::count);
         trace::stop().await;
         tracing::info!(event = "stopped", drained = if is_drained { "yes" } else { "no" });
     }

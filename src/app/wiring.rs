@@ -13,6 +13,7 @@ use crate::{
     net::Budget,
     protocol::card::Front,
     push::PushLayer,
+    store::Retention,
     tasks::{
         Emulation, Ledger, Owned, Rules, SharedOrigins,
         held::{Held, Producer, StreamOnly},
@@ -74,11 +75,8 @@ impl<'a> Builder<'a> {
         let Settings { name, limits, .. } = &remote.settings;
         let Some(config) = self.config.agents.get(&Name(name.clone())) else { return };
         let held = self.held(name, StreamOnly(remote.clone()), *limits, &remote.capacity.memory);
-        let rules = Rules {
-            checks: config.isolation == Isolation::Gateway,
-            client_contexts: config.takes_client_contexts(),
-            has_sessions: config.session_header.is_some(),
-        };
+        let rules =
+            Rules { checks: config.isolation == Isolation::Gateway, has_sessions: config.session_header.is_some() };
         let agent = Emulation::new(remote.clone(), held.clone());
         let about = remote.clone();
         let host = config.host.as_ref();
@@ -107,13 +105,13 @@ impl<'a> Builder<'a> {
             members: members.map(|route| route.backend.clone()).collect(),
             limits,
             store: shared.store.clone(),
-            retention: shared.retention,
+            context_retention: Retention(self.config.store.context_retention()),
             memory: shared.capacity.memory.half(),
             work: shared.holder.work.clone(),
             forwards_token: agents.iter().any(|agent| agent.forwards_token()),
         });
         let held = self.held(&name.0, GroupProducer(group.clone()), limits, &group.memory);
-        let rules = Rules { checks: true, client_contexts: true, has_sessions: false };
+        let rules = Rules { checks: true, has_sessions: false };
         let host = config.host.as_ref();
         let counts_apart = config.limits.is_some();
         self.add(Core {
@@ -136,7 +134,7 @@ impl<'a> Builder<'a> {
         let name = held.name.clone();
         let metrics = AgentMetrics::new(&name);
         let base_url = format!("{}/agents/{name}", self.front.base_url);
-        let ledger = Ledger::new(shared.store.clone(), shared.retention, name.clone(), self.shared_origins.clone());
+        let ledger = Ledger::new(shared.store.clone(), self.config, name.clone(), self.shared_origins.clone());
         let files = remote.clone().filter(|remote| remote.settings.agent.relays_files()).map(|remote| {
             Arc::new(FileRelay { inner: agent.clone(), remote, ledger: ledger.clone(), base_url: base_url.clone() })
         });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde_json::{Map, Value};
 
 use super::{Grant, Issuer, LEEWAY_SECONDS, invalid, refusal};
@@ -74,6 +74,26 @@ fn caller(config: &config::Issuer, claims: &Claims) -> Result<Arc<Caller>, Error
         name.extend(utf8_percent_encode(&subject, ESCAPED));
     }
     Ok(Caller::named(&name))
+}
+
+/// A caller's name as an operator writes it: as the access log has it, or with its spaces and letters unescaped.
+pub fn caller_name(config: &config::Config, written: &str) -> Result<String, String> {
+    let plain = |part: &str| percent_decode_str(part.trim()).decode_utf8_lossy().into_owned();
+    let parts: Vec<_> = written.split('|').map(plain).collect();
+    let issuers = &config.auth.issuers;
+    let form = |issuer: &config::Issuer| {
+        let claims: Vec<_> = issuer.subject_claims().iter().map(|claim| format!("<{claim}>")).collect();
+        format!("{}|{}", issuer.label(), claims.join("|"))
+    };
+    let fits = |issuer: &config::Issuer| issuer.label() == parts[0] && issuer.subject_claims().len() + 1 == parts.len();
+    if !issuers.iter().any(fits) || parts.iter().any(String::is_empty) {
+        let forms: Vec<_> = issuers.iter().map(form).collect();
+        return Err(format!(
+            "{written:?} is not a caller; expected {}, with %7C for a | in a claim",
+            forms.join(" or ")
+        ));
+    }
+    Ok(parts.iter().map(|part| utf8_percent_encode(part, ESCAPED).to_string()).collect::<Vec<_>>().join("|"))
 }
 
 fn scopes(config: &config::Issuer, claims: &Claims) -> Vec<Box<str>> {

@@ -18,6 +18,8 @@ use serde_json::{Map, Value};
 pub use key_set::KeySet;
 pub use mint::mint;
 
+pub use claims::caller_name;
+
 use crate::{
     agent::Caller,
     config::{self, Problem},

@@ -12,7 +12,7 @@ use crate::{
     config::{Config, Problem},
     net::BoxError,
     protocol::Binding,
-    store::StoreError,
+    store::{Purpose, StoreError},
     upstream::Remote,
 };
 
@@ -113,10 +113,11 @@ async fn store(config: &Config, folder: &Path) -> Row {
     let own = config.store.folder().map(|own| folder.join(own));
     let outcome = match &own {
         Some(own) if !own.exists() => Ok(format!("{} is made at the first start", own.display())),
-        _ => match app::open_store(config, folder).await {
+        _ => match app::open_store(config, folder, Purpose::Check).await {
             Ok(store) => store.check().await.map_err(|error| error.to_string()),
             // Checking a file beside the gateway that is serving it is no fault.
             Err(StoreError::InUse(_)) => Ok("in use by a running gateway".to_owned()),
+            Err(older @ StoreError::NotUpgraded) => Ok(older.to_string()),
             Err(error) => Err(error.to_string()),
         },
     };

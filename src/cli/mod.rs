@@ -1,7 +1,9 @@
 //! The commands.
 
+mod adopt;
 mod check;
 mod init;
+mod store;
 mod token;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
@@ -40,7 +42,7 @@ struct Cli {
 #[derive(Args)]
 struct ConfigFile {
     /// The configuration file
-    #[arg(short, long, value_name = "FILE", default_value = "gateway.toml")]
+    #[arg(short, long, value_name = "FILE", default_value = "gateway.toml", global = true)]
     config: PathBuf,
 }
 
@@ -70,6 +72,10 @@ enum Command {
         #[command(flatten)]
         options: token::Options,
     },
+    /// Back up the store, fill it from a backup, or give it conversations that are older than the gateway
+    ///
+    /// These work whether or not a gateway is serving.
+    Store(store::Options),
     /// Print the configuration's JSON Schema, for editors
     Schema,
     /// Print a completion script for a shell
@@ -102,6 +108,7 @@ fn run(command: Command) -> Result<(), BoxError> {
         }
         Command::Check { file, connect } => block_on(app::runtime(None)?, check::run(&file.config, connect)),
         Command::Token { file, options } => print(token::mint(&app::load(&file.config)?.1, options)?),
+        Command::Store(options) => block_on(app::runtime(None)?, store::run(options)),
         Command::Schema => print(serde_json::to_string_pretty(&schemars::schema_for!(Config))?),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -59,8 +59,8 @@ pub struct Agent {
     pub shared_state: bool,
     #[serde(default, deserialize_with = "super::values::keyword")]
     pub isolation: Isolation,
-    /// Whether a client may name a context of its own. Default: `true`, but `false` for AGENTIC STAR.
-    pub client_contexts: Option<bool>,
+    #[serde(default, deserialize_with = "super::values::keyword")]
+    pub client_contexts: ClientContexts,
     /// Default: `"relay"` for AGENTIC STAR with a credential of the gateway's, otherwise `"untouched"`.
     pub files: Option<Files>,
     /// Overrides `[limits]`, and counts calls to this agent apart.
@@ -70,10 +70,6 @@ pub struct Agent {
 impl Agent {
     pub fn forwards_token(&self) -> bool {
         self.credential == Some(Credential::Forward)
-    }
-
-    pub fn takes_client_contexts(&self) -> bool {
-        self.client_contexts.unwrap_or(!self.dialect.stated().is_some_and(|dialect| dialect.agents.make_contexts))
     }
 
     pub fn relays_files(&self) -> bool {
@@ -86,6 +82,25 @@ impl Agent {
     pub fn origins(&self) -> Vec<String> {
         self.url.iter().map(|url| url.origin().ascii_serialization()).collect()
     }
+}
+
+/// What becomes of a context that a client names. With `"private"` each caller has names of their own. With `true` a
+/// name is passed on, and belongs to the first caller who uses it. With `false` only the agent makes contexts.
+#[derive(Clone, Copy, PartialEq, Default, Deserialize, JsonSchema)]
+#[schemars(transform = private_or_boolean)]
+pub enum ClientContexts {
+    #[default]
+    #[serde(rename = "private")]
+    Private,
+    #[serde(rename = "true")]
+    FirstCome,
+    #[serde(rename = "false")]
+    OnlyMade,
+}
+
+fn private_or_boolean(schema: &mut schemars::Schema) {
+    schema.remove("type");
+    schema.insert("enum".into(), serde_json::json!(["private", true, false]));
 }
 
 /// How the agent spells A2A. `auto` reads it from the card; AGENTIC STAR must be stated.
@@ -262,6 +277,8 @@ pub struct Group {
     pub host: Option<String>,
     /// Whether its card needs a token. Default: if any member's does.
     pub card: Option<Visibility>,
+    #[serde(default, deserialize_with = "super::values::keyword")]
+    pub client_contexts: ClientContexts,
     /// Overrides `[limits]`, and counts calls to this group apart.
     pub limits: Option<LimitSettings>,
 }

@@ -122,6 +122,7 @@ impl Config {
         let is_file = store.folder().is_some_and(|folder| folder.components().next().is_some()) && urls.len() <= 1;
         refuse(!is_file && !urls.iter().all(is_redis), table, "url", "expected file:FOLDER, redis:// or rediss://")?;
         refuse(store.retention().as_secs() == 0, table, "retention", "expected a second or more")?;
+        refuse(store.context_retention().as_secs() == 0, table, "context_retention", "expected a second or more")?;
         let is_sentinel = store.sentinel_master.is_some();
         let is_cluster = store.cluster;
         let for_redis = is_sentinel || is_cluster || store.password.is_some() || store.ca_file.is_some();

@@ -144,6 +144,8 @@ pub struct Store {
     pub url: Option<OneOrMany<String>>,
     /// How long a task is kept after its last use. Default: `30d`.
     pub retention: Option<Span>,
+    /// How long a context is kept after its last use. Default: `400d`.
+    pub context_retention: Option<Span>,
     /// Past this size the embedded store takes no new task. Default: `20GiB`.
     pub max_size: Option<Size>,
     /// Redis's password.
@@ -162,6 +164,10 @@ pub struct Store {
 impl Store {
     pub fn retention(&self) -> Duration {
         self.retention.map_or(Duration::from_secs(30 * 86_400), |span| span.0)
+    }
+
+    pub fn context_retention(&self) -> Duration {
+        self.context_retention.map_or(Duration::from_secs(400 * 86_400), |span| span.0)
     }
 
     pub fn max_size(&self) -> u64 {
@@ -234,6 +240,18 @@ pub struct Limits {
 }
 
 impl Config {
+    /// The setting in force for an agent or a group. An agent that tells callers apart itself is sent their own names.
+    pub fn client_contexts_of(&self, name: &str) -> ClientContexts {
+        let name = Name(name.into());
+        match self.agents.get(&name) {
+            Some(agent) if agent.isolation == Isolation::Agent && agent.client_contexts == ClientContexts::Private => {
+                ClientContexts::FirstCome
+            }
+            Some(agent) => agent.client_contexts,
+            None => self.groups.get(&name).map(|group| group.client_contexts).unwrap_or_default(),
+        }
+    }
+
     pub fn limits_with(&self, own: Option<&LimitSettings>) -> Limits {
         let own = own.unwrap_or(&self.limits);
         let shared = &self.limits;

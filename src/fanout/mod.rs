@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, future::BoxFuture, future::join_all};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio_util::task::TaskTracker;
 
 use crate::{
@@ -23,9 +24,9 @@ use crate::{
         Dialect, Error, Wire,
         card::Card,
         json::Json,
-        model::{Ids, State, Task, mint_id},
+        model::{Id, Ids, State, Task, mint_id},
     },
-    store::{Field, Key, Retention, Store, Table, decode, digest},
+    store::{Digest, Field, Key, Record, Retention, Store, Table, decode, digest},
     tasks::held::{Producer, Started, Turn, Updates},
 };
 use group_turn::GroupTurn;
@@ -37,11 +38,23 @@ pub struct Group {
     pub members: Vec<Backend>,
     pub limits: Limits,
     pub store: Arc<dyn Store>,
-    pub retention: Retention,
+    pub context_retention: Retention,
     pub memory: Arc<Budget>,
     /// Cancels that are still on their way are finished before a shutdown.
     pub work: TaskTracker,
     pub forwards_token: bool,
+}
+
+/// A member's own context, in one of the group's.
+#[derive(Serialize, Deserialize)]
+struct MemberContext {
+    id: Id,
+    /// The key hides whose it is, and all that one caller has must be findable.
+    caller: Option<Digest>,
+}
+
+impl Record for MemberContext {
+    const VERSION: u8 = 2;
 }
 
 impl Group {
@@ -61,7 +74,7 @@ impl Group {
             self.members.iter().map(|member| Field::from_slice(&digest(&[member.name.as_bytes()]))).collect();
         let contexts = self.store.get_many(self.contexts_of(call, call.ids()), &fields).await?;
         for (seat, context) in roster.seats.iter_mut().zip(contexts) {
-            seat.context = context.as_deref().map(decode).transpose()?;
+            seat.context = context.as_deref().map(decode::<MemberContext>).transpose()?.map(|context| context.id);
         }
         Ok(roster)
     }

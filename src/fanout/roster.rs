@@ -4,15 +4,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{
-    json::Json,
-    model::{Id, State},
+use crate::{
+    protocol::{
+        json::Json,
+        model::{Id, State},
+    },
+    store::Record,
 };
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Roster {
     pub seats: Vec<Seat>,
 }
+
+impl Record for Roster {}
 
 #[derive(Serialize, Deserialize)]
 pub struct Seat {

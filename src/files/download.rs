@@ -53,14 +53,14 @@ pub async fn context_resource(
     context: &str,
     id: &str,
 ) -> Result<Download, Error> {
-    let placement = ledger.placement_of(&origin.caller.id, context).await?.ok_or_else(no_such_file)?;
+    let context = ledger.context(&origin.caller.id, &context.into()).await?.ok_or_else(no_such_file)?;
     // An agent might decode these before it routes, and so be led to another conversation.
-    if [context, id].iter().any(|segment| segment.contains(['/', '\\'])) {
+    if [&*context.id, id].iter().any(|segment| segment.contains(['/', '\\'])) {
         return Err(no_such_file());
     }
     let segment = |text| encode_segment(text).map_err(|_| no_such_file());
-    let path = path.write(&segment(context)?, &segment(id)?);
-    fetch(remote, origin, placement, &path, None).await
+    let path = path.write(&segment(&context.id)?, &segment(id)?);
+    fetch(remote, origin, Placement::on(context.claim.replica), &path, None).await
 }
 
 async fn fetch(

@@ -12,7 +12,7 @@ use url::Url;
 pub use download::{context_resource, no_such_file};
 
 use crate::{
-    agent::{Agent, Call, Observer, Observers, Pending, ReplicaId, Sighting},
+    agent::{Agent, Call, Observer, Observers, Pending, Reading, ReplicaId, Sighting},
     net,
     protocol::{
         Error,
@@ -21,7 +21,7 @@ use crate::{
         read::Flaw,
         stash,
     },
-    store::{Change, Digest, Key, StoreError, Table, digest, encode},
+    store::{Change, Digest, Key, Record, StoreError, Table, digest, encode},
     tasks::Ledger,
     upstream::Remote,
 };
@@ -34,6 +34,12 @@ struct Link {
     path: String,
     replica: Option<ReplicaId>,
     filename: Option<String>,
+    /// The key hides whose it is, and all that one caller has must be findable.
+    caller: Option<Digest>,
+}
+
+impl Record for Link {
+    const VERSION: u8 = 2;
 }
 
 pub struct FileRelay {
@@ -53,7 +59,7 @@ impl Agent for FileRelay {
             let refusal = Flaw::new(&format!("message.parts[{index}]"), problem).in_request().unsent();
             return Box::pin(std::future::ready(Err(refusal)));
         }
-        call.reads_every_event = true;
+        call.reading = Reading::Strict;
         call.observers.add(self.clone());
         self.inner.clone().perform(call)
     }
@@ -112,7 +118,7 @@ impl FileRelay {
             let replica =
                 replica.filter(|answering| at_origin.clone().any(|id| id == *answering)).or_else(|| at_origin.next());
             let filename = part.filename.as_ref().and_then(Json::text).map(Into::into);
-            let link = Link { path: net::path_and_query(&url).to_owned(), replica, filename };
+            let link = Link { path: net::path_and_query(&url).to_owned(), replica, filename, caller: Some(*caller) };
             changes.push(Change::put(self.key(caller, &id), LINK, encode(&link), self.ledger.retention.lifetime()));
             part.content = Content::Url(Json::string(&format!("{}/files/{id}", self.base_url)));
         }

@@ -13,7 +13,7 @@ use crate::{
         model::{Id, PushConfig},
         read::Reader,
     },
-    store::{Change, Digest, Key, Table, decode, digest, encode, now},
+    store::{Change, Digest, Key, Record, Table, decode, digest, encode, now},
 };
 
 pub(super) const HOOK: &[u8] = b"hook";
@@ -30,6 +30,8 @@ pub struct Hook {
     config: String,
     pub(super) registered: i64,
 }
+
+impl Record for Hook {}
 
 impl Hook {
     pub(super) fn new(agent: Arc<str>, caller: Digest, dialect: Dialect, config: &PushConfig) -> Self {

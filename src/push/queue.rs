@@ -15,7 +15,7 @@ use crate::{
         model::{Event, Task},
         read::Reader,
     },
-    store::{Change, Field, Guard, Key, decode, encode},
+    store::{Change, Field, Guard, Key, Record, decode, encode},
     telemetry::metrics::METRICS,
 };
 
@@ -41,6 +41,8 @@ struct QueueRange {
     first: u64,
     end: u64,
 }
+
+impl Record for QueueRange {}
 
 pub(super) fn count(outcome: &str, notifications: u64) {
     METRICS.webhooks.with_label_values(&[outcome]).inc_by(notifications);
@@ -107,7 +109,7 @@ impl Webhooks {
             range.first = dropped.end;
             changes.extend(dropped.clone().map(|number| Change::remove(key, &number.to_be_bytes())));
             changes.push(Change::put(key, RANGE, encode(&range), self.lifetime()));
-            if self.store.write_if(key, Guard::Row(RANGE, stored.map(|row| &row[..])), changes).await? {
+            if self.store.write_if(key, Guard::row(RANGE, stored.cloned()), changes).await? {
                 count("queued", added);
                 count("dropped", dropped.end - dropped.start);
                 return self.wake(key.digest).await;
@@ -136,7 +138,7 @@ impl Webhooks {
             ];
             if range.first != number
                 || range.first == range.end
-                || self.store.write_if(key, Guard::Row(RANGE, stored.as_deref()), changes).await?
+                || self.store.write_if(key, Guard::row(RANGE, stored), changes).await?
             {
                 return Ok(());
             }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::damage;
 use crate::{
     protocol::{Error, Reason},
     telemetry::metrics::METRICS,
 };
 
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum StoreError {
     #[error("the store is full: {0}")]
     Full(String),
@@ -16,15 +17,23 @@ pub enum StoreError {
     /// Another process has it.
     #[error("the store cannot be used: {0}")]
     InUse(String),
-    /// Retrying will not help: its format is newer, it evicts keys, or a record is damaged.
+    /// Retrying will not help: its format is newer, or its settings are wrong.
     #[error("the store cannot be used: {0}")]
     Unusable(String),
+    /// It is in format 1, and was opened for something that must not upgrade it.
+    #[error("the store is in format 1, which the next start of the gateway upgrades")]
+    NotUpgraded,
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
 }
 
 impl StoreError {
     /// For a failure that no client is told of. The others are counted as they become an [`Error`].
     pub fn count(&self) {
         METRICS.store_errors.inc();
+        if let Self::Damaged(cause) = self {
+            damage::report(cause);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Digest, Guard, Key, Store, StoreError, Table, decode, encode, now, retry};
+use super::{Change, Digest, Guard, Key, Record, Store, StoreError, Table, decode, encode, now, retry};
 
 const TERM: Duration = Duration::from_secs(6);
 const RENEWAL_GAP: Duration = Duration::from_secs(2);
@@ -15,13 +15,15 @@ const RENEWAL_GAP: Duration = Duration::from_secs(2);
 static INSTANCE: LazyLock<u128> = LazyLock::new(|| uuid::Uuid::new_v4().as_u128());
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Row {
+pub(super) struct LeaseRow {
     instance: u128,
     /// Microseconds since 1970.
     until: i64,
     /// What a successor needs to find the work.
-    about: Vec<u8>,
+    pub about: Vec<u8>,
 }
+
+impl Record for LeaseRow {}
 
 /// The leases on one kind of work.
 #[derive(Clone)]
@@ -45,7 +47,7 @@ impl Leases {
 
     /// An embedded store has one process, so there a lease needs no renewing and ends with its holder.
     fn is_current(&self, row: &[u8]) -> bool {
-        decode::<Row>(row)
+        decode::<LeaseRow>(row)
             .is_ok_and(|row| if self.store.is_shared() { now() < row.until } else { row.instance == *INSTANCE })
     }
 
@@ -60,7 +62,7 @@ impl Leases {
             return Ok(None);
         }
         let lease = Lease { leases: self.clone(), work, about, is_released: false.into() };
-        Ok(self.store.write_if(self.key, Guard::Row(&work, old.as_deref()), vec![lease.term()]).await?.then_some(lease))
+        Ok(self.store.write_if(self.key, Guard::row(&work, old), vec![lease.term()]).await?.then_some(lease))
     }
 
     /// For work that nobody else can know of yet. The change must be written with the work's first rows.
@@ -73,13 +75,15 @@ impl Leases {
     /// The work whose holder is gone, with what each piece is about.
     pub async fn lapsed(&self) -> Result<Vec<(Digest, Vec<u8>)>, StoreError> {
         let rows = self.store.rows(self.key).await?.into_iter().filter(|(_, row)| !self.is_current(row));
-        Ok(rows.filter_map(|(work, row)| Some((work[..].try_into().ok()?, decode::<Row>(&row).ok()?.about))).collect())
+        Ok(rows
+            .filter_map(|(work, row)| Some((work[..].try_into().ok()?, decode::<LeaseRow>(&row).ok()?.about)))
+            .collect())
     }
 }
 
 impl Lease {
     fn term(&self) -> Change {
-        let row = Row { instance: *INSTANCE, until: now() + TERM.as_micros() as i64, about: self.about.clone() };
+        let row = LeaseRow { instance: *INSTANCE, until: now() + TERM.as_micros() as i64, about: self.about.clone() };
         Change::put(self.leases.key, &self.work, encode(&row), None)
     }
 
@@ -87,11 +91,11 @@ impl Lease {
     async fn change(&self, change: Change) -> Result<bool, StoreError> {
         let Leases { store, key } = &self.leases;
         let row = store.get(*key, &self.work).await?;
-        if row.as_ref().is_some_and(|row| decode::<Row>(row).is_ok_and(|row| row.instance != *INSTANCE)) {
+        if row.as_ref().is_some_and(|row| decode::<LeaseRow>(row).is_ok_and(|row| row.instance != *INSTANCE)) {
             return Ok(false);
         }
         // A lost race shows at the next renewal.
-        store.write_if(*key, Guard::Row(&self.work, row.as_deref()), vec![change]).await.map(|_| true)
+        store.write_if(*key, Guard::row(&self.work, row), vec![change]).await.map(|_| true)
     }
 
     /// Says whether the lease is still this instance's.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::StoreError;
 
 /// Microseconds since 1970.
@@ -28,11 +30,55 @@ impl Retention {
     }
 }
 
-/// Stored records are postcard, whose layout is that of the struct: a change to one is a change of format.
-pub fn encode(record: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_extend(record, Vec::with_capacity(128)).unwrap_or_default()
+/// What is stored as a version byte and then postcard, whose layout is that of the struct.
+///
+/// To add a field, put it last and raise `VERSION`. An older row then reads as if the field were all zeros: `None`,
+/// `false`, 0 or empty. An older gateway reads a newer row without it. Any other change is a change of format.
+pub trait Record: Serialize + DeserializeOwned {
+    const VERSION: u8 = 1;
 }
 
-pub fn decode<'a, T: serde::Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, StoreError> {
-    postcard::from_bytes(bytes).map_err(|error| StoreError::Unusable(format!("a record is damaged: {error}")))
+/// More zeros than the fields that any record has gained.
+const PADDING: [u8; 32] = [0; _];
+
+pub fn encode<R: Record>(record: &R) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(160);
+    bytes.push(R::VERSION);
+    postcard::to_extend(record, bytes).unwrap_or_default()
+}
+
+pub fn decode<R: Record>(bytes: &[u8]) -> Result<R, StoreError> {
+    let decoded = match bytes.split_first() {
+        Some((version, fields)) if *version < R::VERSION => postcard::from_bytes(&[fields, &PADDING].concat()),
+        Some((_, fields)) => postcard::from_bytes(fields),
+        None => Err(postcard::Error::DeserializeUnexpectedEnd),
+    };
+    decoded.map_err(|error| StoreError::Damaged(format!("a record cannot be read: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Older(String);
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Newer(String, Option<String>, u64);
+
+    impl Record for Older {}
+
+    impl Record for Newer {
+        const VERSION: u8 = 2;
+    }
+
+    #[test]
+    fn a_record_that_gains_fields_reads_older_rows_and_is_read_by_older_gateways() {
+        let newer = encode(&Newer("a".into(), Some("b".into()), 7));
+        assert_eq!(decode::<Newer>(&encode(&Older("a".into()))).unwrap(), Newer("a".into(), None, 0));
+        assert_eq!(decode::<Older>(&newer).unwrap(), Older("a".into()));
+        assert!(decode::<Newer>(&newer[..newer.len() - 1]).is_err());
+    }
 }

@@ -1,126 +1,95 @@
-//! Who was given each task and context, and where it lives.
+//! Who was given each task of an agent, and where it lives.
 //!
-//! Ids that an agent makes are recorded without a read, which is what keeps a new task cheap. So one id may
-//! have several claims, and they are weighed when it is looked up.
+//! A new task is recorded without a read. So one id may have several owners' rows, which are weighed at a lookup.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize};
+use bytes::Bytes;
+use quick_cache::sync::Cache;
 
+use super::{
+    SharedOrigins,
+    claims::{Claim, Claims, Namespace},
+    contexts::{Context, Meaning},
+};
 use crate::{
-    agent::{Placement, ReplicaId},
+    agent::Caller,
+    config::Config,
     protocol::model::{Id, State},
-    store::{Change, Digest, Field, Guard, Key, Retention, Store, StoreError, Table, decode, digest, encode, now},
+    store::{
+        Change, Digest, Field, Guard, Key, Retention, Store, StoreError, Tag, decode, digest, encode, now, tag,
+        task_rows::{self, CallerRecord, Owner, TaskRecord},
+    },
 };
 
-/// Tells one agent's claims on a context from another's.
-type Tag = [u8; 8];
-
-/// Each agent's origins. Agents that share one may share its conversations, so they share its contexts too.
-#[derive(Default)]
-pub struct SharedOrigins(HashMap<Tag, Vec<String>>);
-
-impl SharedOrigins {
-    pub fn add(&mut self, agent: &str, origins: Vec<String>) {
-        self.0.insert(short(&[agent.as_bytes()]), origins);
-    }
-
-    /// An agent that is no longer configured might have been anywhere.
-    fn may_share(&self, one: &Tag, other: &[u8]) -> bool {
-        let origins = self.0.get(one).zip(Tag::try_from(other).ok().and_then(|other| self.0.get(&other)));
-        one == other || origins.is_none_or(|(one, other)| one.iter().any(|origin| other.contains(origin)))
-    }
-}
-
-fn short(parts: &[&[u8]]) -> Tag {
-    (u128::from_le_bytes(digest(parts)) as u64).to_le_bytes()
-}
-
-/// A task, in its caller's own list.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct TaskRecord {
-    pub id: Id,
-    pub context: Option<Id>,
-    pub replica: Option<ReplicaId>,
-    pub session: Option<Id>,
-    pub state: State,
-    /// Microseconds since 1970: of the last status, of the first sight of it, and of this record.
-    pub updated: i64,
-    pub since: i64,
-    pub written: i64,
-}
-
-#[derive(Serialize, Deserialize)]
-struct TaskClaim {
-    #[serde(with = "postcard::fixint::le")]
-    since: i64,
-    #[serde(with = "postcard::fixint::le")]
-    context: u64,
-}
-
-/// A caller's claim on a context. It is kept for ever, so that the context never changes hands.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct ContextRecord {
-    pub replica: Option<ReplicaId>,
-    /// The replica has answered in this context, rather than only been chosen for it.
-    pub is_placed: bool,
-    pub session: Option<Id>,
-    /// The task that waits for input.
-    pub waiting: Option<Id>,
-}
-
-pub enum Standing {
-    Own(ContextRecord),
-    /// Another caller has a claim. If this one has too, an agent gave it to both.
-    Foreign,
-    Unclaimed,
-}
-
-/// What a caller may name.
-#[derive(Clone, Copy)]
-pub enum Namespace {
-    Context = 0,
-    Cache = 1,
-}
+const REMEMBERED_CALLERS: usize = 4096;
+/// How often a write is tried while others keep changing the same task.
+const MAX_RACES: usize = 16;
 
 /// One agent's part of the store.
 pub struct Ledger {
     pub store: Arc<dyn Store>,
     pub retention: Retention,
+    pub(super) claims: Claims,
     agent: Arc<str>,
-    tag: Tag,
-    shared_origins: Arc<SharedOrigins>,
+    /// When each caller's name was last stored, so that not every task has to store it.
+    names_stored: Cache<Digest, i64>,
+}
+
+/// What a task's record is thought to take the place of.
+#[derive(Clone)]
+pub enum Before {
+    /// The agent has only just made the task, so nothing is checked.
+    New,
+    Recorded(Option<TaskRecord>),
+}
+
+/// A conversation from before the gateway, and perhaps one of its tasks.
+pub struct Adoption {
+    pub caller: Arc<Caller>,
+    pub context: Id,
+    pub task: Option<Id>,
 }
 
 impl Ledger {
-    pub fn new(
-        store: Arc<dyn Store>,
-        retention: Retention,
-        agent: Arc<str>,
-        shared_origins: Arc<SharedOrigins>,
-    ) -> Arc<Self> {
-        Arc::new(Self { store, retention, tag: short(&[agent.as_bytes()]), agent, shared_origins })
+    pub fn new(store: Arc<dyn Store>, config: &Config, agent: Arc<str>, origins: Arc<SharedOrigins>) -> Arc<Self> {
+        Arc::new(Self {
+            claims: Claims::new(store.clone(), config, &agent, origins),
+            retention: Retention(config.store.retention()),
+            names_stored: Cache::new(REMEMBERED_CALLERS),
+            store,
+            agent,
+        })
     }
 
-    fn claims_on(&self, task: &str) -> Key {
-        Key::new(Table::TaskClaims, &[self.agent.as_bytes(), task.as_bytes()])
+    pub(super) fn owner(&self, caller: &Digest) -> Owner {
+        Owner { caller: *caller, list: digest(&[self.agent.as_bytes(), caller]) }
     }
 
-    pub fn tasks_of(&self, caller: &Digest) -> Key {
-        Key::new(Table::CallerTasks, &[self.agent.as_bytes(), caller])
+    fn at_agent(&self, task: &str) -> Tag {
+        tag(digest(&[self.agent.as_bytes(), task.as_bytes()]))
     }
 
-    fn claimant(&self, caller: &Digest) -> Field {
-        let mut field = [0; _];
-        let (who, tag) = field.split_at_mut(caller.len());
-        who.copy_from_slice(caller);
-        tag.copy_from_slice(&self.tag);
-        Field::from_buf(field)
+    /// Every caller's record of the task at this agent, whose key is `key`.
+    async fn records(&self, key: Key) -> Result<Vec<(Field, TaskRecord)>, StoreError> {
+        let mut records = Vec::new();
+        for (field, row) in self.store.rows(key).await? {
+            let record: TaskRecord = decode(&row)?;
+            if field.ends_with(&self.at_agent(&record.id)) {
+                records.push((field, record));
+            }
+        }
+        Ok(records)
     }
 
-    /// The caller's record of a task, whoever else may have one.
+    /// The caller's record of the task with this key, whoever else may have one.
+    pub(super) async fn recorded_under(&self, caller: &Digest, key: Key) -> Result<Option<TaskRecord>, StoreError> {
+        let own = self.records(key).await?.into_iter().find(|(field, _)| field.starts_with(caller));
+        Ok(own.map(|(_, record)| record).filter(|record| !record.is_forgotten))
+    }
+
     pub async fn recorded(&self, caller: &Digest, task: &str) -> Result<Option<TaskRecord>, StoreError> {
-        self.store.get(self.tasks_of(caller), &self.claims_on(task).digest).await?.as_deref().map(decode).transpose()
+        self.recorded_under(caller, task_rows::key_of(task)).await
     }
 
     /// The task, if it is this caller's.
@@ -128,124 +97,122 @@ impl Ledger {
     /// An agent that restarts may give an old id to a new task, which is then the later caller's. If the
     /// context is the same too, the agent may have shown one task to two callers, and it is nobody's.
     pub async fn owned(&self, caller: &Digest, task: &str) -> Result<Option<TaskRecord>, StoreError> {
-        let mut own = None;
-        let mut others = Vec::new();
-        for (claimant, claim) in self.store.rows(self.claims_on(task)).await? {
-            let claim: TaskClaim = decode(&claim)?;
-            if claimant[..] == caller[..] { own = Some(claim) } else { others.push(claim) }
+        let mut others = self.records(task_rows::key_of(task)).await?;
+        let Some(own) = others.iter().position(|(field, _)| field.starts_with(caller)) else { return Ok(None) };
+        let (_, own) = others.swap_remove(own);
+        let prevails = others.iter().all(|(_, other)| other.since < own.since && other.context != own.context);
+        Ok((prevails && !own.is_forgotten).then_some(own))
+    }
+
+    /// Writes a task's record, unless the store has a later one, and with it the `other` rows.
+    pub async fn record(
+        &self,
+        caller: &Digest,
+        record: &TaskRecord,
+        before: Before,
+        mut other: Vec<Change>,
+    ) -> Result<(), StoreError> {
+        let owner = self.owner(caller);
+        let at_agent = self.at_agent(&record.id);
+        let rows =
+            |replaces: Option<&TaskRecord>| owner.task_rows(at_agent, record, replaces, self.retention.lifetime());
+        let Before::Recorded(mut stored) = before else {
+            let mut changes = rows(None);
+            changes.append(&mut other);
+            return self.store.write(changes).await;
+        };
+        // The old record says which list entries to remove, so it must be the very one that is replaced.
+        let key = task_rows::key_of(&record.id);
+        let field = owner.field(at_agent);
+        let mut row = stored.as_ref().map(|stored| Bytes::from(encode(stored)));
+        for _ in 0..MAX_RACES {
+            let changes = rows(stored.as_ref()).into_iter().chain(other.iter().cloned()).collect();
+            if self.store.write_if(key, Guard::row(&field, row), changes).await? {
+                return Ok(());
+            }
+            row = self.store.get(key, &field).await?;
+            stored = row.as_deref().map(decode).transpose()?;
+            if stored.as_ref().is_some_and(|stored| stored.written > record.written) {
+                return self.store.write(other).await;
+            }
         }
-        let prevails =
-            |own: &TaskClaim| others.iter().all(|other| other.since < own.since && other.context != own.context);
-        if own.as_ref().is_some_and(prevails) { self.recorded(caller, task).await } else { Ok(None) }
+        Err(StoreError::Unavailable("too many calls are changing one task".into()))
     }
 
-    pub fn record_task(&self, caller: &Digest, record: &TaskRecord, changes: &mut Vec<Change>) {
-        let claims = self.claims_on(&record.id);
-        let lifetime = self.retention.lifetime();
-        let context = xxhash_rust::xxh3::xxh3_64(record.context.as_deref().unwrap_or_default().as_bytes());
-        changes.push(Change::put(claims, caller, encode(&TaskClaim { since: record.since, context }), lifetime));
-        changes.push(Change::put(self.tasks_of(caller), &claims.digest, encode(record), lifetime));
+    /// The row that has the caller's name, if it is time to write it again.
+    pub(super) fn name_row(&self, caller: &Caller, now: i64) -> Option<Change> {
+        if self.names_stored.get(&caller.id).is_some_and(|stored| !self.retention.is_due(stored, now)) {
+            return None;
+        }
+        self.names_stored.insert(caller.id, now);
+        let record = CallerRecord { caller: Some(caller.name.clone()), agent: Some(self.agent.clone()) };
+        // It must outlast the tasks and contexts that are written until it is next due.
+        let longest = self.retention.lifetime().max(self.claims.retention.lifetime());
+        Some(self.owner(&caller.id).caller_row(&record, longest.map(|time| time + Duration::from_hours(1))))
     }
 
-    /// Records a task that nobody has a claim on, without knowing its replica.
+    /// Records a task that is nobody's, with nothing known of it but its context. Any other record takes its place.
     pub async fn record_if_unclaimed(
         &self,
         caller: &Digest,
         task: &Id,
         context: Option<&Id>,
+        context_name: Option<Id>,
     ) -> Result<(), StoreError> {
-        let id = task.clone();
-        let context = context.cloned();
+        if !self.records(task_rows::key_of(task)).await?.is_empty() {
+            return Ok(());
+        }
         let now = now();
         let record = TaskRecord {
-            id,
-            context,
+            id: task.clone(),
+            context: context.cloned(),
             replica: None,
             session: None,
             state: State::Unknown,
             updated: now,
             since: now,
-            written: now,
+            written: 0,
+            context_name,
+            is_forgotten: false,
         };
-        let mut changes = Vec::new();
-        self.record_task(caller, &record, &mut changes);
-        // Each row only if it is not there, so that the send's own, fuller record is never overwritten.
-        for change in changes {
-            let key = change.key;
-            let field = change.field.clone();
-            let guard = if key.table == Table::TaskClaims { Guard::Empty } else { Guard::Row(&field, None) };
-            if !self.store.write_if(key, guard, vec![change]).await? {
-                break;
-            }
-        }
-        Ok(())
+        self.record(caller, &record, Before::Recorded(None), Vec::new()).await
     }
 
-    /// Takes a task that its agent has forgotten off the caller's list. The claim stays until it expires.
-    pub async fn unlist(&self, caller: &Digest, task: &str) -> Result<(), StoreError> {
-        self.store.write(vec![Change::remove(self.tasks_of(caller), &self.claims_on(task).digest)]).await
+    /// Takes a task that its agent has forgotten off the caller's lists.
+    pub async fn forget(&self, caller: &Digest, record: &TaskRecord) -> Result<(), StoreError> {
+        let forgotten = TaskRecord { is_forgotten: true, ..record.clone() };
+        self.record(caller, &forgotten, Before::Recorded(Some(record.clone())), Vec::new()).await
     }
 
-    /// An agent's database may ignore case and spaces, or parse a UUID, so all such spellings are one name here.
-    fn context_key(namespace: Namespace, name: &str) -> Key {
-        let key = |name: &[u8]| Key::new(Table::ContextClaims, &[&[namespace as u8], name]);
-        match uuid::Uuid::try_parse(name.trim()) {
-            Ok(uuid) => key(uuid.as_simple().encode_lower(&mut uuid::Uuid::encode_buffer()).as_bytes()),
-            Err(_) => key(name.trim().to_lowercase().as_bytes()),
-        }
+    /// The context that a caller means by `name`, if they have it.
+    pub async fn context(&self, caller: &Digest, name: &Id) -> Result<Option<Context>, StoreError> {
+        Ok(if let Meaning::Own(context) = self.claims.meaning(caller, name).await? { Some(context) } else { None })
     }
 
-    pub fn record_context(&self, caller: &Digest, namespace: Namespace, name: &str, record: &ContextRecord) -> Change {
-        Change::put(Self::context_key(namespace, name), &self.claimant(caller), encode(record), None)
+    /// Why the conversation cannot be given to this caller, if it cannot.
+    pub async fn objection_to(&self, adoption: &Adoption) -> Result<Option<&'static str>, StoreError> {
+        let caller = &adoption.caller.id;
+        if self.claims.standing(caller, Namespace::Context, &adoption.context).await?.is_foreign {
+            return Ok(Some("another caller already has the context"));
+        }
+        let Some(task) = &adoption.task else { return Ok(None) };
+        let records = self.records(task_rows::key_of(task)).await?;
+        Ok(records.iter().any(|(field, _)| !field.starts_with(caller)).then_some("another caller already has the task"))
     }
 
-    pub async fn standing(&self, caller: &Digest, namespace: Namespace, name: &str) -> Result<Standing, StoreError> {
-        let mut standing = Standing::Unclaimed;
-        for (claimant, record) in self.store.rows(Self::context_key(namespace, name)).await? {
-            let Some((who, tag)) = claimant.split_at_checked(size_of::<Digest>()) else { continue };
-            if !self.shared_origins.may_share(&self.tag, tag) {
-                continue;
-            } else if who != caller {
-                return Ok(Standing::Foreign);
-            } else if tag == self.tag {
-                standing = Standing::Own(decode(&record)?);
-            } else if matches!(standing, Standing::Unclaimed) {
-                standing = Standing::Own(ContextRecord::default());
-            }
+    /// What the caller already has is left as it is.
+    pub async fn adopt(&self, Adoption { caller, context, task }: &Adoption) -> Result<(), StoreError> {
+        self.store.has_room()?;
+        let now = now();
+        let mut changes = Vec::from_iter(self.name_row(caller, now));
+        if self.claims.standing(&caller.id, Namespace::Context, context).await?.own.is_none() {
+            let claim = Claim { written: now, ..Claim::default() };
+            changes.push(self.claims.row(&caller.id, Namespace::Context, context, &claim));
         }
-        Ok(standing)
-    }
-
-    /// Where a context is, if it is this caller's.
-    pub async fn placement_of(&self, caller: &Digest, context: &str) -> Result<Option<Placement>, StoreError> {
-        Ok(match self.standing(caller, Namespace::Context, context).await? {
-            Standing::Own(record) => Some(Placement::on(record.replica)),
-            _ => None,
-        })
-    }
-
-    /// Claims what was just seen to be unclaimed, and says how it stands afterwards.
-    pub async fn claim(
-        &self,
-        caller: &Digest,
-        namespace: Namespace,
-        name: &str,
-        record: ContextRecord,
-    ) -> Result<Standing, StoreError> {
-        let key = Self::context_key(namespace, name);
-        let claim = || vec![self.record_context(caller, namespace, name, &record)];
-        if self.store.write_if(key, Guard::Empty, claim()).await? {
-            return Ok(Standing::Own(record));
+        self.store.write(changes).await?;
+        match task {
+            Some(task) => self.record_if_unclaimed(&caller.id, task, Some(context), None).await,
+            None => Ok(()),
         }
-        // Someone was quicker, or the name is in use at another origin. Of two who race here, at most one stays.
-        if let taken @ (Standing::Own(_) | Standing::Foreign) = self.standing(caller, namespace, name).await? {
-            return Ok(taken);
-        }
-        self.store.write(claim()).await?;
-        let standing = self.standing(caller, namespace, name).await?;
-        if matches!(standing, Standing::Foreign) {
-            self.store.write(vec![Change::remove(key, &self.claimant(caller))]).await?;
-        }
-        Ok(standing)
     }
 }

@@ -1,20 +1,23 @@
 //! `ListTasks`, from the caller's own records, for every agent.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::try_join_all, stream};
 
-use super::ledger::{Ledger, TaskRecord};
+use super::{Ledger, contexts::Meaning};
 use crate::{
     agent::{Agent, Answer, Call, Placement},
     protocol::{
         Error, Operation, Reason, fold,
         json::Json,
-        model::{Ids, ListQuery, Outcome, Status, Task, TaskPage},
+        model::{Ids, ListQuery, Outcome, State, Status, Task, TaskPage},
         read::Flaw,
     },
-    store::{Digest, decode, encode},
+    store::{
+        Change, Digest, Field, Key, Selection, StoreError,
+        task_rows::{self, TaskRecord},
+    },
 };
 
 const DEFAULT_PAGE_SIZE: u32 = 50;
@@ -22,38 +25,18 @@ const DEFAULT_PAGE_SIZE: u32 = 50;
 const MAX_REFRESHED: usize = 64;
 const REFRESH_TIME: Duration = Duration::from_secs(2);
 const FETCH_TIME: Duration = Duration::from_secs(10);
+/// A page ends early rather than pass over stale entries without end.
+const MAX_SELECTS: usize = 8;
 const AT_ONCE: usize = 16;
 /// A page ends early once it is this large.
 const MAX_PAGE_BYTES: usize = 32 << 20;
 
-/// A task's place in the order. The page token is that of the last task given.
-type Place = (i64, Digest);
-
-/// The records with the highest places, of however many are offered.
-struct Newest {
-    records: BTreeMap<Place, TaskRecord>,
-    room: usize,
-}
-
-impl Newest {
-    fn new(room: usize) -> Self {
-        Self { records: BTreeMap::new(), room }
-    }
-
-    fn offer(&mut self, place: Place, record: &TaskRecord) {
-        if self.records.len() < self.room || self.records.first_key_value().is_some_and(|(oldest, _)| *oldest < place) {
-            self.records.insert(place, record.clone());
-            if self.records.len() > self.room {
-                self.records.pop_first();
-            }
-        }
-    }
-}
-
-struct Scan {
-    /// One more than the page, if there is a next one.
-    page: Newest,
-    unfinished: Newest,
+/// Some tasks of a list, the latest status first.
+struct Found {
+    /// Each with its place in the order. A page token is the place of the last task given.
+    tasks: Vec<(Field, TaskRecord)>,
+    /// The place after which there may be more.
+    more_after: Option<Field>,
     total: u64,
 }
 
@@ -71,34 +54,30 @@ impl Lister {
     async fn list(&self, call: Call) -> Result<Answer, Error> {
         let query = call.request().list.as_deref().cloned().unwrap_or_default();
         let page_size = query.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
-        let read_token = |token: &str| {
-            decode::<Place>(&URL_SAFE_NO_PAD.decode(token).ok()?).ok().filter(|place| token == write_token(place))
-        };
         let bad_token = || Flaw::new("pageToken", "is not one that the gateway gave").in_request();
-        let after = query.page_token.as_deref().map(|token| read_token(token).ok_or_else(bad_token)).transpose()?;
-
-        let mut scan = self.scan(&call, &query, page_size, after).await?;
+        let before = query.page_token.as_deref().map(|token| read_token(token).ok_or_else(bad_token)).transpose()?;
+        let list = self.list_of(&call).await?;
         // Only before the first page: a task that moved up between two pages would be on neither.
-        if after.is_none() && !scan.unfinished.records.is_empty() {
-            let records = scan.unfinished.records.into_values().rev();
-            let refreshes = stream::iter(records)
-                .for_each_concurrent(AT_ONCE, async |record| drop(self.fetch(&call, &record, true).await));
-            let _ = tokio::time::timeout(REFRESH_TIME, refreshes).await;
-            scan = self.scan(&call, &query, page_size, after).await?;
+        if before.is_none() {
+            self.refresh_unfinished(&call, list).await?;
         }
-        let mut records = scan.page.records;
-        let has_more = records.len() > page_size as usize && records.pop_first().is_some();
-        let last = records.keys().next().filter(|_| has_more);
-        let next_page_token = last.map(write_token).unwrap_or_default();
+        let selection = Selection {
+            groups: groups(|state| query.state.is_none_or(|wanted| wanted == state)),
+            from: query.updated_since.map(|since| task_rows::place(since.as_microsecond(), &[])).unwrap_or_default(),
+            before,
+            limit: page_size as usize,
+        };
+        let found = self.find(call.caller(), list, selection).await?;
+        let next_page_token = found.more_after.as_ref().map(write_token).unwrap_or_default();
 
         let deadline = tokio::time::Instant::now() + FETCH_TIME;
-        let mut places = records.keys().copied().collect::<Vec<_>>();
-        let listed: Vec<_> =
-            records.into_values().rev().map(|record| self.listed(&call, &query, record, deadline)).collect();
+        let (mut places, records): (Vec<_>, Vec<_>) = found.tasks.into_iter().unzip();
+        places.reverse();
+        let listed: Vec<_> = records.into_iter().map(|record| self.listed(&call, &query, record, deadline)).collect();
         let mut listed = stream::iter(listed).buffered(AT_ONCE);
         let include_artifacts = query.include_artifacts;
         let mut page =
-            TaskPage { tasks: Vec::new(), next_page_token, page_size, total_size: scan.total, include_artifacts };
+            TaskPage { tasks: Vec::new(), next_page_token, page_size, total_size: found.total, include_artifacts };
         let mut size = 0;
         while let Some((task, place)) = listed.next().await.zip(places.pop()) {
             match task? {
@@ -116,36 +95,72 @@ impl Lister {
         Ok(Answer::of(Outcome::Tasks(page)))
     }
 
-    async fn scan(&self, call: &Call, query: &ListQuery, page_size: u32, after: Option<Place>) -> Result<Scan, Error> {
-        let mut scan =
-            Scan { page: Newest::new(page_size as usize + 1), unfinished: Newest::new(MAX_REFRESHED), total: 0 };
-        let key = self.ledger.tasks_of(call.caller());
-        let mut cursor = None;
-        loop {
-            let page = self.ledger.store.scan(key, cursor).await?;
-            for (field, row) in &page.rows {
-                let record: TaskRecord = decode(row)?;
-                if call.ids().context.is_some() && record.context != call.ids().context {
-                    continue;
-                }
-                let place = (record.updated, Digest::try_from(&field[..]).unwrap_or_default());
-                if !record.state.is_terminal() {
-                    scan.unfinished.offer(place, &record);
-                }
-                let is_recent = query.updated_since.is_none_or(|since| record.updated >= since.as_microsecond());
-                if is_recent && query.state.is_none_or(|state| state == record.state) {
-                    scan.total += 1;
-                    if after.is_none_or(|after| place < after) {
-                        scan.page.offer(place, &record);
-                    }
+    /// The caller's list, or that of the context which the call names. No list has another caller's tasks.
+    async fn list_of(&self, call: &Call) -> Result<Key, StoreError> {
+        let owner = self.ledger.owner(call.caller());
+        let Some(name) = &call.ids().context else { return Ok(owner.list_key(None)) };
+        let as_named = owner.list_key(Some(name));
+        Ok(match self.ledger.claims.meaning(call.caller(), name).await? {
+            Meaning::Own(context) => owner.list_key(Some(&context.id)),
+            // A context's claim may be gone, or shared with another caller, while its tasks are still here.
+            Meaning::Unused(id) => {
+                let count = Selection { groups: groups(|_| true), ..Selection::default() };
+                let is_empty = self.ledger.store.select(as_named, count).await?.total == 0;
+                if is_empty { owner.list_key(Some(&id)) } else { as_named }
+            }
+            Meaning::Foreign => as_named,
+        })
+    }
+
+    async fn refresh_unfinished(&self, call: &Call, list: Key) -> Result<(), StoreError> {
+        let unfinished = groups(|state| !state.is_terminal());
+        let selection = Selection { groups: unfinished, limit: MAX_REFRESHED, ..Selection::default() };
+        let tasks = self.find(call.caller(), list, selection).await?.tasks;
+        let refreshes = stream::iter(tasks)
+            .for_each_concurrent(AT_ONCE, async |(_, record)| drop(self.fetch(call, &record, true).await));
+        let _ = tokio::time::timeout(REFRESH_TIME, refreshes).await;
+        Ok(())
+    }
+
+    /// Checks each entry against its task's record, and removes any that a reused id or a crash has left behind.
+    async fn find(&self, caller: &Digest, list: Key, mut selection: Selection) -> Result<Found, StoreError> {
+        let store = &self.ledger.store;
+        let wanted = selection.limit;
+        let mut found = Found { tasks: Vec::new(), more_after: None, total: 0 };
+        for _ in 0..MAX_SELECTS {
+            let room = wanted - found.tasks.len();
+            // One more shows whether there is a next page.
+            selection.limit = room + 1;
+            let mut selected = store.select(list, selection.clone()).await?;
+            let has_more = selected.fields.len() > room;
+            selected.fields.truncate(room);
+            let lookups =
+                selected.fields.iter().map(|entry| self.ledger.recorded_under(caller, task_rows::key_in(entry)));
+            let records = try_join_all(lookups).await?;
+            let mut stale = Vec::new();
+            for (entry, record) in selected.fields.iter().zip(records) {
+                let is_listed = |record: &TaskRecord| {
+                    record.entry(task_rows::key_in(entry)) == *entry
+                        && self.ledger.owner(caller).lists_of(record).any(|own| own == list)
+                };
+                match record {
+                    Some(record) if is_listed(&record) => found.tasks.push((entry[1..].into(), record)),
+                    Some(_) => stale.push(Change::remove(list, entry)),
+                    // In a cluster the record may be a moment behind its entry.
+                    None => selected.total = selected.total.saturating_sub(1),
                 }
             }
-            cursor = page.next;
-            if cursor.is_none() {
-                return Ok(scan);
+            found.total = selected.total.saturating_sub(stale.len() as u64);
+            found.more_after = selected.fields.last().filter(|_| has_more).map(|entry| entry[1..].into());
+            if !stale.is_empty() {
+                let _ = store.write(stale).await.inspect_err(StoreError::count);
             }
-            tokio::task::yield_now().await;
+            if !has_more || found.tasks.len() == wanted {
+                break;
+            }
+            selection.before.clone_from(&found.more_after);
         }
+        Ok(found)
     }
 
     /// `None` if the task is gone.
@@ -155,7 +170,7 @@ impl Lister {
         get.edit().history_length = if for_state { Some(0) } else { call.request().history_length };
         match self.agent.clone().perform(get).await.and_then(Answer::into_task) {
             Err(error) if error.reason == Reason::TaskNotFound => {
-                self.ledger.unlist(call.caller(), &record.id).await?;
+                self.ledger.forget(call.caller(), record).await?;
                 Ok(None)
             }
             fetched => fetched.map(Some),
@@ -180,7 +195,7 @@ impl Lister {
                 let status = Status { state: record.state, timestamp, ..Status::default() };
                 let metadata = Some(Json::literal(r#"{"a2a-gateway/lastSeen":true}"#));
                 Task {
-                    ids: Ids { task: Some(record.id), context: record.context },
+                    ids: Ids { task: Some(record.id), context: record.context_name.or(record.context) },
                     status,
                     metadata,
                     ..Task::default()
@@ -194,6 +209,16 @@ impl Lister {
     }
 }
 
-fn write_token(place: &Place) -> String {
-    URL_SAFE_NO_PAD.encode(encode(place))
+/// A list has a group for each state.
+fn groups(is_wanted: impl Fn(State) -> bool) -> Vec<u8> {
+    State::ALL.into_iter().filter(|state| is_wanted(*state)).map(|state| state as u8).collect()
+}
+
+fn write_token(place: &Field) -> String {
+    URL_SAFE_NO_PAD.encode(place)
+}
+
+fn read_token(token: &str) -> Option<Field> {
+    let place = Field::from_vec(URL_SAFE_NO_PAD.decode(token).ok()?);
+    (place.len() == size_of::<(i64, Digest)>()).then_some(place)
 }

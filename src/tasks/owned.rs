@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use super::{
-    Ledger,
-    ledger::{ContextRecord, Namespace, Standing, TaskRecord},
+    Ledger, cache_ids,
+    claims::{Claim, Namespace, derive},
+    contexts::{Context, Meaning},
     list,
-    recorder::{Known, Recorder},
+    recorder::{Known, Recorder, Rename},
 };
 use crate::{
-    agent::{Agent, Call, Observers, Pending, Placement},
+    agent::{Agent, Call, Observers, Pending, Placement, Reading},
+    config::ClientContexts,
     protocol::{
         Error, Operation, Reason,
         dialect::cache,
-        model::{detach, mint_id},
+        model::{Id, detach, mint_id},
     },
-    store::Digest,
+    store::{Digest, task_rows::TaskRecord},
     telemetry::metrics::AgentMetrics,
     upstream::Remote,
 };
@@ -24,8 +26,6 @@ use crate::{
 pub struct Rules {
     /// The gateway checks ownership, rather than the agent.
     pub checks: bool,
-    /// A client may name a context that nobody has yet.
-    pub client_contexts: bool,
     pub has_sessions: bool,
 }
 
@@ -46,6 +46,12 @@ impl Agent for Owned {
         Box::pin(async move {
             let known = self.admit(&mut call).await.map_err(Error::unsent)?;
             call.observers.add(Recorder::new(self.ledger.clone(), self.metrics.clone(), Some(known)));
+            if call.profile.description.agents.hand_out_cache_ids
+                && self.rules.checks
+                && call.operation().sends_message()
+            {
+                call.observers.add(cache_ids::HandedOut::new(self.ledger.clone(), &call));
+            }
             self.inner.clone().perform(call).await
         })
     }
@@ -68,6 +74,11 @@ impl Owned {
             *call.ids() != Default::default() || references || call.origin.headers.contains_key(cache::HEADER);
         let mut known = if names_any { Box::pin(self.check(call)).await? } else { Known::default() };
         known.is_new_turn = sends;
+        known.is_new_task = sends && !names_any && call.request().push.is_none();
+        known.caller = Some(call.origin.caller.clone());
+        if known.renames().next().is_some() || known.unmade_name.is_some() {
+            call.reading = call.reading.max(Reading::EveryEvent);
+        }
         if sends
             && call.ids().context.is_none()
             && call.profile.description.agents.need_context
@@ -75,15 +86,15 @@ impl Owned {
         {
             call.edit().ids.context = Some(context);
         }
-        let context = known.context.as_ref().map(|(_, context)| context);
-        call.placement = match (known.task.as_ref().and_then(|task| task.replica), context) {
+        let claim = known.context.as_ref().map(|context| &context.claim);
+        call.placement = match (known.task.as_ref().and_then(|task| task.replica), claim) {
             (Some(replica), _) => Placement::Pinned(replica),
-            (_, Some(&ContextRecord { replica: Some(replica), is_placed: false, .. })) => Placement::Preferred(replica),
-            (_, context) => Placement::on(context.and_then(|context| context.replica)),
+            (_, Some(&Claim { replica: Some(replica), is_placed: false, .. })) => Placement::Preferred(replica),
+            (_, claim) => Placement::on(claim.and_then(|claim| claim.replica)),
         };
         if self.rules.has_sessions {
             let of_task = known.task.as_ref().and_then(|task| task.session.clone());
-            known.session = of_task.or(context.and_then(|context| context.session.clone())).or_else(|| Some(mint_id()));
+            known.session = of_task.or(claim.and_then(|claim| claim.session.clone())).or_else(|| Some(mint_id()));
             call.session.clone_from(&known.session);
         }
         Ok(known)
@@ -92,8 +103,6 @@ impl Owned {
     async fn check(&self, call: &mut Call) -> Result<Known, Error> {
         let caller = *call.caller();
         let sends = call.operation().sends_message();
-        // What starts no work takes no name, or a token that may only read could lock others out.
-        let claims = sends || call.operation() == Operation::Extension;
         let mut known = Known::default();
         if let Some(task) = &call.ids().task {
             known.task = self.task(&caller, task).await?;
@@ -101,21 +110,25 @@ impl Owned {
         for reference in call.request().message.iter().flat_map(|message| &message.reference_task_ids) {
             self.task(&caller, reference).await?;
         }
-        let of_task = known.task.as_ref().and_then(|task| task.context.clone());
-        match (call.ids().context.as_ref().map(detach), of_task) {
+        let named = call.ids().context.as_ref().map(detach);
+        let of_task = known.task.as_ref().and_then(|task| {
+            let id = task.context.clone()?;
+            named.as_ref().is_none_or(|named| *named == id || Some(named) == task.context_name.as_ref()).then_some(id)
+        });
+        match (of_task, named) {
             // The context of one's own task is one's own to continue in, whoever else the agent gave it to.
-            (named, Some(own)) if named.as_ref().is_none_or(|named| *named == own) => {
-                if sends && let Standing::Own(record) = self.ledger.standing(&caller, Namespace::Context, &own).await? {
-                    known.context = Some((own, record));
+            (Some(id), _) => {
+                call.rename_context(&id);
+                if sends {
+                    let standing = self.ledger.claims.standing(&caller, Namespace::Context, &id).await?;
+                    known.context = standing.own.map(|claim| Context { id, claim });
                 }
             }
-            (Some(named), _) => {
-                known.context = self.context(&caller, &named, claims).await?.map(|record| (named, record))
-            }
-            (None, _) => {}
+            (None, Some(name)) => self.enter_context(call, name, &mut known).await?,
+            (None, None) => {}
         }
         // Some clients answer a question with only the context, which most agents would take for a new task.
-        if let Some(waiting) = known.context.as_ref().and_then(|(_, context)| context.waiting.as_ref())
+        if let Some(waiting) = known.context.as_ref().and_then(|context| context.claim.waiting.as_ref())
             && sends
             && call.continues_by_context()
             && known.task.is_none()
@@ -125,12 +138,9 @@ impl Owned {
             call.edit().ids.task = Some(task.id.clone());
             known.task = Some(task);
         }
-        for cache_id in cache::named_in(&call.origin.headers)?.iter().filter(|_| self.rules.checks) {
-            if let Standing::Foreign =
-                self.claim(&caller, Namespace::Cache, cache_id, claims.then_some(ContextRecord::default)).await?
-            {
-                return Err(cache::refused());
-            }
+        // A group leaves a private cache id to its members, or it would be derived twice.
+        if self.rules.checks && (self.remote.is_some() || !self.ledger.claims.are_private()) {
+            cache_ids::admit(&self.ledger.claims, call, starts_work(call)).await?;
         }
         Ok(known)
     }
@@ -142,39 +152,51 @@ impl Owned {
         self.ledger.owned(caller, task).await?.map(Some).ok_or_else(Error::task_not_found)
     }
 
-    async fn context(&self, caller: &Digest, context: &str, claims: bool) -> Result<Option<ContextRecord>, Error> {
-        let fresh = || {
-            let replica = self.remote.as_ref().and_then(|remote| remote.next_replica());
-            ContextRecord { replica, session: self.rules.has_sessions.then(mint_id), ..Default::default() }
-        };
-        match self
-            .claim(caller, Namespace::Context, context, (claims && self.rules.client_contexts).then_some(fresh))
-            .await?
-        {
-            Standing::Own(record) => Ok(Some(record)),
-            Standing::Unclaimed if self.rules.client_contexts => Ok(None),
-            _ if !self.rules.checks => Ok(None),
-            _ => Err(Error::new(
-                Reason::ContextRefused,
-                "The contextId is not available: leave it out to start a new context",
-            )),
-        }
-    }
-
-    /// How a name stands, once it has been claimed with a `fresh` record if there is one and nobody has the name.
-    async fn claim(
-        &self,
-        caller: &Digest,
-        namespace: Namespace,
-        name: &str,
-        fresh: Option<impl FnOnce() -> ContextRecord>,
-    ) -> Result<Standing, Error> {
-        Ok(match (self.ledger.standing(caller, namespace, name).await?, fresh) {
-            (Standing::Unclaimed, Some(fresh)) => {
-                self.ledger.store.has_room()?;
-                self.ledger.claim(caller, namespace, name, fresh()).await?
+    /// Puts in the call the context that its caller means by `name`.
+    async fn enter_context(&self, call: &mut Call, name: Id, known: &mut Known) -> Result<(), Error> {
+        let claims = &self.ledger.claims;
+        let caller = *call.caller();
+        let mut meaning = claims.meaning(&caller, &name).await?;
+        if claims.are_private() && call.profile.description.agents.make_contexts && call.operation().sends_message() {
+            let derived = derive(&caller, Namespace::Context, &name);
+            if !matches!(&meaning, Meaning::Own(context) if context.id != derived) {
+                call.edit().ids.context = None;
+                known.unmade_name = Some(name);
+                return Ok(());
             }
-            (standing, _) => standing,
-        })
+        }
+        let takes_new = claims.client_contexts != ClientContexts::OnlyMade;
+        if let Meaning::Unused(id) = &meaning
+            && takes_new
+            && starts_work(call)
+        {
+            // Before the call, so that two at once go to one replica, and a notification finds the client's name.
+            let claim = Claim {
+                replica: self.remote.as_ref().and_then(|remote| remote.next_replica()),
+                session: self.rules.has_sessions.then(mint_id),
+                name: Some(name.clone()).filter(|name| name != id),
+                ..Claim::default()
+            };
+            meaning = Meaning::of(id.clone(), claims.claim(&caller, Namespace::Context, id, claim).await?);
+        }
+        let id = match meaning {
+            Meaning::Own(context) => known.context.insert(context).id.clone(),
+            Meaning::Unused(id) if takes_new => id,
+            _ if !self.rules.checks => return Ok(()),
+            _ => {
+                let message = "The contextId is not available: leave it out to start a new context";
+                return Err(Error::new(Reason::ContextRefused, message));
+            }
+        };
+        if id != name {
+            call.rename_context(&id);
+            known.renamed = Some(Rename { id, name });
+        }
+        Ok(())
     }
+}
+
+/// What starts no work takes no name, or a token that may only read could lock others out.
+fn starts_work(call: &Call) -> bool {
+    call.operation().sends_message() || call.operation() == Operation::Extension
 }

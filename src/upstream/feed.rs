@@ -13,7 +13,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::{Occupancy, Remote, refusal};
 use crate::{
-    agent::{Batch, Call, Frame},
+    agent::{Batch, Call, Frame, Reading},
     config::{DialectSetting, Streams},
     net::{self, Charge},
     protocol::{
@@ -88,7 +88,7 @@ impl AgentFeed {
             mode: if !keeps_bytes {
                 Mode::Translate
             // A client that will answer a question by its context alone needs the question to have been recorded.
-            } else if call.reads_every_event || call.continues_by_context() {
+            } else if call.reading > Reading::Skim || call.continues_by_context() {
                 Mode::ReadAll
             } else {
                 Mode::ReadUntilNamed

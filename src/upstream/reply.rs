@@ -9,7 +9,7 @@ use http_body::Body as _;
 
 use super::{Occupancy, Remote, feed::AgentFeed, refusal};
 use crate::{
-    agent::{Answer, Call, Frame, Payload},
+    agent::{Answer, Call, Frame, Payload, Reading},
     config::DialectSetting,
     net::{self, Buffer},
     protocol::{
@@ -117,7 +117,7 @@ impl Remote {
                 return Err(refusal::with_bytes(error, keeps_bytes && call.is_same_wire(), 200, bytes));
             }
             // The client may understand its own dialect better than the gateway does.
-            Err(_) if keeps_bytes && has_result(&document) && !call.reads_every_event => {
+            Err(_) if keeps_bytes && has_result(&document) && call.reading < Reading::Strict => {
                 (binding::outline(wire, &document).map_or(Outcome::Empty, Outcome::Event), Default::default())
             }
             Err(error) => return Err(error),

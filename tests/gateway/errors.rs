@@ -49,7 +49,7 @@ async fn each_refusal_has_its_status_its_code_and_a_reason_of_its_own() {
 #[tokio::test]
 async fn someone_elses_task_or_context_is_refused() {
     let agent = SampleAgent::start(Sample::V1).await;
-    let gateway = Gateway::start(agent.config("a")).await;
+    let gateway = Gateway::start(agent.config("a") + "client_contexts = true").await;
     let (hers, bob) = (gateway.client().run("a", V1.send("ask")).await, gateway.caller("bob", "a2a:all"));
     own_error(&bob.call("a", V1.get(&hers.task)).await, (200, -32001));
     own_error(&bob.call("a", V1.send("echo").context(&hers.context)).await, (200, -32602));

@@ -70,8 +70,12 @@ async fn only_what_the_agent_requires_is_added() {
     let seen = agent.last_call().json();
     assert_eq!(seen, rpc.context(seen["params"]["message"]["context_id"].as_str().expect("a context_id")).body);
 
-    let complete =
-        Intugle.send("t2").context("mine").body.to_string().replace(r#""role""#, &format!(r#"{ODD}, "role""#));
+    let complete = Intugle
+        .send("t2")
+        .context(seen["params"]["message"]["context_id"].as_str().unwrap())
+        .body
+        .to_string()
+        .replace(r#""role""#, &format!(r#"{ODD}, "role""#));
     gateway.client().post("/agents/intugle", &complete).send().await;
     assert_eq!(agent.last_call().body, complete);
 }

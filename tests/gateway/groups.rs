@@ -111,7 +111,7 @@ async fn each_artifact_names_its_member_and_a_stream_has_one_final_event() {
 async fn a_later_message_continues_each_members_own_context() {
     let members = [Mock::trusting("COMPLETED").await, Mock::trusting("COMPLETED").await];
     let config = members[0].config("a", "1.0") + &members[1].config("b", "1.0") + "[groups.g]\nmembers = ['a', 'b']";
-    let mut gateway = Gateway::start(config).await;
+    let mut gateway = Gateway::start(config + "\nclient_contexts = true").await;
     let first = gateway.client().run("g", V1.send("one")).await;
     gateway.restart().await;
     let second = gateway.client().run("g", V03.send("two").context(&first.context)).await;

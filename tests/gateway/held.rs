@@ -197,3 +197,31 @@ async fn a_client_is_kept_alive_until_a_held_tasks_first_event() {
     let gateway = agent.fronted("intugle", "").await;
     gateway.client().open("a", V03.stream("go")).await.read_until(": keep-alive").await;
 }
+
+#[tokio::test]
+async fn an_answer_that_is_sent_whole_each_time_is_stored_about_once() {
+    const WORDS: usize = 1000;
+    let gate = Gate::new();
+    let end = gate.clone();
+    let agent = Mock::agent(move |_| {
+        let start = Reply::sse().event(json!({"type": "task.created", "task": {"id": "t", "state": "submitted"}}));
+        let so_far =
+            |words| json!({"type": "message.updated", "message": {"parts": [{"text": "a wörd \"".repeat(words)}]}});
+        let said = (1..=WORDS).fold(start, |reply, words| reply.event(so_far(words)));
+        said.wait(&end).event(json!({"type": "task.updated", "task": {"state": "completed"}}))
+    })
+    .await;
+    let gateway = agent.fronted("intugle", "").await;
+    // This client does not read, so it falls behind and is then served from the store.
+    let slow = gateway.client().open("a", V1.stream("go")).await;
+    let length = |event: &Value| event.pointer("/status/message/parts/0/text")?.as_str().map(str::len);
+    let has_all = async || length(&gateway.client().call("a", V1.get("t")).await.result()) == Some(9 * WORDS);
+    eventually("the agent has said it all", has_all).await;
+    assert!(gateway.metric("store_size_bytes", &[]).await < 500_000.0, "each event in full would take 5 MB");
+
+    gate.open();
+    let events = slow.rest().await.events();
+    let lengths: Vec<_> = events.iter().filter_map(|event| length(&event["result"]["statusUpdate"])).collect();
+    assert!(lengths.iter().copied().take(WORDS).eq((1..=WORDS).map(|words| 9 * words)), "{lengths:?}");
+    eventually("only the task is left", async || gateway.metric("store_size_bytes", &[]).await < 30_000.0).await;
+}

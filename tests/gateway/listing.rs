@@ -94,3 +94,18 @@ async fn bad_parameters_are_refused_and_a_page_token_opens_nothing() {
     let answer = gateway.caller("bob", "a2a:all").call("a", V1.call("ListTasks", json!({"pageToken": token}))).await;
     assert!(answer.json()["result"]["tasks"][0].is_null(), "{answer:?}");
 }
+
+#[tokio::test]
+async fn a_task_is_listed_once_however_often_it_changes_or_its_id_is_reused() {
+    let agent = Mock::trusting("INPUT_REQUIRED").await;
+    let gateway = agent.fronted("1.0", NO_RATE_LIMIT).await;
+    let client = gateway.client();
+    let other = client.run("a", V1.send("hi")).await.task;
+    for _ in 0..20 {
+        client.run("a", V1.send("hi").set("message.messageId", "same")).await;
+    }
+    futures_util::future::join_all((0..8).map(|_| client.run("a", V1.send("hi").task("task-same")))).await;
+    let page = client.list("a", json!({"pageSize": 2})).await;
+    assert_eq!([&page["tasks"][0]["id"], &page["tasks"][1]["id"]], ["task-same", other.as_str()]);
+    assert_eq!(page["totalSize"], 2);
+}

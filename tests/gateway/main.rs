@@ -7,9 +7,11 @@
 mod support;
 
 mod bindings;
+mod cache_ids;
 mod cards;
 mod cli;
 mod client_certificates;
+mod contexts;
 mod credentials;
 mod demo;
 mod errors;
@@ -36,6 +38,9 @@ mod several_gateways;
 mod shutdown;
 mod status_page;
 mod store;
+mod store_commands;
+mod store_faults;
+mod store_upgrade;
 mod streams;
 mod telemetry;
 mod tls;

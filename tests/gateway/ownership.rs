@@ -1,8 +1,10 @@
-//! Tasks, contexts and cache ids belong to their caller.
+//! Tasks belong to their caller, and so do contexts where clients' names are passed on.
 
 use futures_util::future::join_all;
 
 use crate::support::*;
+
+const FIRST_COME: &str = "client_contexts = true\n";
 
 /// Alice has a task that waits for input, at an agent that would give it to anyone.
 async fn alices_task(more: &str) -> (Mock, Gateway, Outcome) {
@@ -80,7 +82,7 @@ async fn a_rest_url_and_its_body_cannot_name_different_tasks() {
 
 #[tokio::test]
 async fn the_check_sees_every_spelling_of_an_id() {
-    let (agent, gateway, alices) = alices_task("").await;
+    let (agent, gateway, alices) = alices_task(FIRST_COME).await;
     let own = bob(&gateway).run("a", V1.send("hi")).await;
     let refused = async |rpc: Rpc, key: &str, id: &str, codes: &[i64]| {
         let body = rpc.body.to_string().replace("KEY", key).replace("VALUE", id);
@@ -113,7 +115,8 @@ async fn the_check_sees_every_spelling_of_an_id() {
 
 #[tokio::test]
 async fn ids_are_learnt_from_every_agents_streams_and_direct_messages() {
-    let (agents, config) = SampleAgent::all().await;
+    let (agents, _) = SampleAgent::all().await;
+    let config: String = agents.iter().map(|agent| agent.config(agent.sample.name()) + FIRST_COME).collect();
     let gateway = Gateway::start(config).await;
     for name in agents.iter().map(|agent| agent.sample.name()) {
         for dialect in Dialect::ALL {
@@ -139,7 +142,10 @@ async fn the_same_subject_at_another_issuer_is_someone_else() {
 async fn a_context_is_its_first_callers_across_the_agents_of_one_origin() {
     let (agent, elsewhere) = (Mock::trusting("COMPLETED").await, Mock::trusting("COMPLETED").await);
     let neighbour = format!("[agents.b]\nurl = '{}/b'\ndialect = '1.0'\n", agent.url());
-    let gateway = Gateway::start(agent.config("a", "1.0") + &neighbour + &elsewhere.config("c", "1.0")).await;
+    let gateway = Gateway::start(
+        [agent.config("a", "1.0"), neighbour, elsewhere.config("c", "1.0")].join(FIRST_COME) + FIRST_COME,
+    )
+    .await;
     let send = || V1.send("hi").context("chosen");
     assert_eq!(gateway.client().run("a", send()).await.context, "chosen");
     for (name, code) in [("a", -32602), ("b", -32602), ("c", 0)] {
@@ -152,25 +158,11 @@ async fn a_context_is_its_first_callers_across_the_agents_of_one_origin() {
 #[tokio::test]
 async fn of_callers_who_name_a_context_at_once_one_gets_it() {
     let agent = Mock::trusting("COMPLETED").await;
-    let gateway = agent.fronted("1.0", "").await;
+    let gateway = agent.fronted("1.0", FIRST_COME).await;
     let callers: Vec<_> = (0..16).map(|number| gateway.caller(&number.to_string(), "a2a:all")).collect();
     let answers = join_all(callers.iter().map(|caller| caller.call("a", V1.send("hi").context("one")))).await;
     let count = |code| answers.iter().filter(|answer| answer.codes() == (200, code)).count();
     assert_eq!((count(0), count(-32602), agent.calls().len()), (1, 15, 1));
-}
-
-#[tokio::test]
-async fn a_cache_id_is_its_first_callers() {
-    let agent = Mock::trusting("COMPLETED").await;
-    let gateway = agent.fronted("1.0", "").await;
-    let cases =
-        [("alice", "k1", 0), ("bob", "k1", -32602), ("bob", r"\u006b1", -32602), ("bob", "k2", 0), ("alice", "k1", 0)];
-    for (caller, id, code) in cases {
-        let request = gateway.caller(caller, "a2a:all").rpc("a", &V1.send("hi"));
-        let answer = request.header("x-cache-payload", format!(r#"{{"cache_id": "{id}"}}"#)).send().await;
-        assert_eq!(answer.codes(), (200, code), "{caller} {id}");
-    }
-    assert_eq!(agent.calls().len(), 3);
 }
 
 #[tokio::test]
@@ -179,14 +171,6 @@ async fn without_client_contexts_only_a_recorded_context_is_taken() {
     assert_eq!(gateway.client().call("a", V1.send("hi").context("made-up")).await.codes(), (200, -32602));
     assert_eq!(agent.calls().len(), 1);
     assert_eq!(gateway.client().call("a", V1.send("hi").context(&first.context)).await.codes(), (200, 0));
-}
-
-#[tokio::test]
-async fn an_agentic_star_conversation_from_before_the_gateway_cannot_be_claimed() {
-    let agent = SampleAgent::start(Sample::AgenticStar).await;
-    let older = agent.direct().run(agent.sample.path(), Star.send("echo private")).await.context;
-    let gateway = Gateway::start(agent.config("a")).await;
-    assert_eq!(gateway.client().call("a", Star.send("hi").context(&older)).await.codes(), (200, -32602));
 }
 
 #[tokio::test]
@@ -201,7 +185,7 @@ async fn isolation_can_be_left_to_the_agent() {
 #[tokio::test]
 async fn a_context_is_not_opened_by_a_spelling_that_an_agents_database_might_fold() {
     let agent = Mock::trusting("COMPLETED").await;
-    let gateway = Gateway::start(agent.config("a", "1.0")).await;
+    let gateway = agent.fronted("1.0", FIRST_COME).await;
     let uuid = "0a1b2c3d-0000-4000-8000-00000000abcd";
     let spellings = [(uuid, uuid.to_uppercase()), (uuid, uuid.replace('-', "")), ("chosen", "Chosen ".to_owned())];
     for (own, respelled) in spellings {
@@ -213,7 +197,7 @@ async fn a_context_is_not_opened_by_a_spelling_that_an_agents_database_might_fol
 
 #[tokio::test]
 async fn a_call_that_starts_no_work_claims_no_context() {
-    let (_agent, gateway, _) = alices_task("").await;
+    let (_agent, gateway, _) = alices_task(FIRST_COME).await;
     let reader = gateway.caller("bob", "a2a:read");
     reader.call("a", V1.call("GetExtendedAgentCard", json!({"contextId": "chosen"}))).await;
     assert_eq!(gateway.client().run("a", V1.send("hi").context("chosen")).await.context, "chosen");

@@ -3,9 +3,9 @@
 use crate::{errors::own_error, support::*};
 
 #[tokio::test]
-async fn an_unused_task_expires_but_its_context_never_changes_hands() {
+async fn an_unused_task_expires_but_its_context_is_kept_longer() {
     let agent = Mock::trusting("COMPLETED").await;
-    let gateway = agent.fronted("1.0", "[store]\nretention = '3s'").await;
+    let gateway = agent.fronted("1.0", "client_contexts = true\n[store]\nretention = '3s'").await;
     let alice = gateway.client();
     let (unused, used) = (alice.run("a", V1.send("hi").context("mine")).await, alice.run("a", V1.send("hi")).await);
     for _ in 0..20 {
@@ -16,6 +16,34 @@ async fn an_unused_task_expires_but_its_context_never_changes_hands() {
     assert_eq!(alice.listed_ids("a", json!({})).await, [used.task]);
     assert_eq!(gateway.caller("bob", "a2a:all").call("a", V1.send("hi").context("mine")).await.codes(), (200, -32602));
     assert_eq!(alice.call("a", V1.send("hi").context("mine")).await.codes(), (200, 0));
+}
+
+#[tokio::test]
+async fn a_context_expires_only_when_unused_and_then_goes_to_nobody_else() {
+    let agent = Mock::remembering().await;
+    let gateway = agent.fronted("1.0", "[store]\ncontext_retention = '2s'").await;
+    let say = async |caller, text, context| {
+        gateway.caller(caller, "a2a:all").run("a", V1.send(text).context(context)).await.text()
+    };
+    let unused = gateway.client().run("a", V1.send("secret")).await.context;
+    let used = gateway.client().run("a", V1.send("first")).await.context;
+    say("alice", "one", "named").await;
+    for _ in 0..12 {
+        sleep_ms(250).await;
+        assert!(say("alice", "more", &used).await.starts_with("first|"));
+    }
+    assert_eq!((say("bob", "hi", &unused).await, say("alice", "hi", &unused).await), ("hi".into(), "hi".into()));
+    assert_eq!(say("alice", "two", "named").await, "one|two");
+}
+
+#[tokio::test]
+async fn a_store_that_contexts_have_filled_empties_by_itself() {
+    let agent = Mock::trusting("COMPLETED").await;
+    let store = "[store]\nmax_size = '16KiB'\nretention = '2s'\ncontext_retention = '2s'";
+    let gateway = agent.fronted("1.0", &format!("{store}{NO_RATE_LIMIT}")).await;
+    while gateway.client().ping("a").await.status == 200 {}
+    eventually("it is empty", async || gateway.metric("store_size_bytes", &[]).await < 1000.0).await;
+    assert_eq!(gateway.client().ping("a").await.status, 200);
 }
 
 #[tokio::test]

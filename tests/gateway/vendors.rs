@@ -77,13 +77,12 @@ async fn intugles_client_works_with_every_agent() {
 }
 
 #[tokio::test]
-async fn intugles_client_may_name_its_own_session_except_at_agentic_star() {
-    let (_agents, config) = SampleAgent::all().await;
-    let gateway = Gateway::start(config).await;
-    let client = gateway.client();
-    for name in ["modern", "classic", "intugle"] {
-        let task = client.run(name, Intugle.send("ask").context("session-1")).await.task;
-        client.run(name, Intugle.send("red").context("session-1").task(&task)).await.assert("completed", "answer: red");
-    }
-    assert_eq!(client.call("star", V1.send("echo").context("session-2")).await.codes(), (200, -32602));
+async fn intugles_client_holds_a_conversation_under_its_own_name_with_every_agent() {
+    for_every_agent(async |gateway| {
+        let client = gateway.client();
+        let task = client.run("a", Intugle.send("ask").context("session-1")).await.task;
+        let answered = client.run("a", Intugle.send("red").context("session-1").task(&task)).await;
+        assert!(answered.state == "completed" && answered.text().contains("answer: red"), "{answered:?}");
+    })
+    .await;
 }

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use super::GroupTurn;
 use crate::{
     config::Strategy,
-    fanout::member::Report,
+    fanout::{MemberContext, member::Report},
     protocol::{
         Error,
         dialect::{Spelling, v1::V1},
@@ -56,7 +56,8 @@ impl GroupTurn {
         if let Some(context) = ids.context.filter(|_| seat.state == Some(State::Submitted)) {
             let key = self.group.contexts_of(&self.turn.call, &self.ids);
             let field = digest(&[seat.name.as_bytes()]);
-            self.new_contexts.push(Change::put(key, &field, encode(&context), self.group.retention.lifetime()));
+            let record = encode(&MemberContext { id: context.clone(), caller: Some(*self.turn.call.caller()) });
+            self.new_contexts.push(Change::put(key, &field, record, self.group.context_retention.lifetime()));
             seat.context = Some(context);
         }
         self.is_changed |= seat.task != ids.task || seat.state != Some(State::Working);

@@ -51,6 +51,8 @@ pub struct Agents {
     pub have_extended_card: bool,
     /// They know only the contexts that they made, and take none that a client names.
     pub make_contexts: bool,
+    /// They put a `cache_id` in what they say, which the client may then name.
+    pub hand_out_cache_ids: bool,
     /// A follow-up must name its context as well as its task.
     pub need_context: bool,
     /// They take a message that has no `kind`, `messageId` or role.

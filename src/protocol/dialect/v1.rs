@@ -35,6 +35,7 @@ pub(crate) const DESCRIPTION: Description = Description {
         notifications: Some(Notifications::Events),
         have_extended_card: true,
         make_contexts: false,
+        hand_out_cache_ids: false,
         need_context: false,
         take_incomplete_messages: false,
         wait_by_default: true,

@@ -107,6 +107,11 @@ impl Document {
         Ok(Self { text, nodes, repeated })
     }
 
+    /// What each value's `place` is in.
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn root(&self) -> Value<'_> {
         Value { document: self, index: 0 }
     }

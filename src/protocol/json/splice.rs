@@ -10,9 +10,10 @@ use super::{Document, Json, Key};
 pub type Splices = Vec<(Range<usize>, Json)>;
 
 impl Document {
-    /// Where a protocol field with this key, in any spelling, has the text `old`. Payloads are not looked into.
-    pub(crate) fn replacements(&self, key: Key, old: &str, new: &str) -> Splices {
-        let fields = self.values().filter(|value| value.key() == key && value.text().is_some_and(|text| text == old));
+    /// Where a protocol field with one of these keys, in any spelling, has the text `old`. Payloads are not looked into.
+    pub(crate) fn replacements(&self, keys: &[Key], old: &str, new: &str) -> Splices {
+        let fields =
+            self.values().filter(|value| keys.contains(&value.key()) && value.text().is_some_and(|text| text == old));
         let new = Json::string(new);
         fields.map(|value| (value.place(), new.clone())).collect()
     }

@@ -1,43 +1,47 @@
-//! The store's folder: its permissions, its format version and the disk under it.
+//! The store's folder: its lock, its permissions, its format marker and the disk under it.
 
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
-    io::{self, Write},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    io,
+    os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt},
     path::Path,
     time::Duration,
 };
 
 use super::Result;
-use crate::store::{StoreError, format};
+use crate::store::{StoreError, damage, format};
 
-pub const JOURNALS: &str = "journals";
-pub const SEGMENTS: &str = "segments";
+/// All of format 2 is in here, so that its mode guards the data whatever the mode of the folder around it.
+pub const CURRENT: &str = "v2";
+pub const DATABASE: &str = "v2/fjall";
+pub const RECEIPTS: &str = "v2/receipts";
+const MARKER: &str = "format";
 const PRIVATE: u32 = 0o700;
 
-/// Creates what is missing, and touches nothing in a store of another format.
-/// Other processes are kept out for as long as the returned file is open.
+pub fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)
+}
+
+/// Gives the format marker, which keeps other processes out for as long as it is open. It is empty in a new folder.
 pub fn claim(folder: &Path) -> Result<File> {
-    let create = |path: &Path| DirBuilder::new().recursive(true).mode(PRIVATE).create(path);
-    create(folder)?;
-    // A folder that holds other things, or is someone else's, keeps its mode: the two inside guard the data.
+    create_private(folder)?;
+    // A folder that holds other things, or is someone else's, keeps its mode.
     if fs::read_dir(folder)?.next().is_none() {
         let _ = fs::set_permissions(folder, Permissions::from_mode(PRIVATE));
     }
-    let mut marker = File::options().read(true).append(true).create(true).open(folder.join("format"))?;
+    let marker = File::options().read(true).write(true).create(true).truncate(false).open(folder.join(MARKER))?;
     lock(&marker)?;
-    let found = io::read_to_string(&marker)?;
-    if found.is_empty() && !folder.join(SEGMENTS).exists() {
-        marker.write_all(format!("{}\n", format::VERSION).as_bytes())?;
-        marker.sync_all()?;
-    } else {
-        format::check(found.trim())?;
-    }
-    if !folder.join(SEGMENTS).exists() || !folder.join(JOURNALS).exists() {
-        [JOURNALS, SEGMENTS].iter().try_for_each(|name| create(&folder.join(name)))?;
-        sync(folder)?;
-    }
     Ok(marker)
+}
+
+/// One write of two bytes, so a crash leaves either the old marker or the new one.
+pub fn mark_current(marker: &File) -> io::Result<()> {
+    marker.write_all_at(format!("{}\n", format::VERSION).as_bytes(), 0)?;
+    marker.sync_all()
+}
+
+pub fn remove(folder: &Path) -> io::Result<()> {
+    if folder.try_exists()? { fs::remove_dir_all(folder) } else { Ok(()) }
 }
 
 /// Tries for a moment, since a process that was just killed may not have let go yet.
@@ -56,30 +60,22 @@ pub fn sync(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-/// The names in a folder that are numbers, in order.
-pub fn numbered(folder: &Path) -> io::Result<Vec<u64>> {
-    let mut numbers = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        numbers.extend(entry?.file_name().to_str().and_then(|name| name.parse::<u64>().ok()));
-    }
-    numbers.sort_unstable();
-    Ok(numbers)
-}
-
 /// Says which folder could not be opened.
 pub fn blame(folder: &Path, error: StoreError) -> StoreError {
     let located = |reason| format!("{}: {reason}", folder.display());
     match error {
         StoreError::Full(reason) => StoreError::Full(located(reason)),
         StoreError::InUse(reason) => StoreError::InUse(located(reason)),
+        StoreError::Damaged(reason) => StoreError::Damaged(format!("{}. {}", located(reason), damage::REMEDY)),
+        StoreError::NotUpgraded => StoreError::NotUpgraded,
         StoreError::Unavailable(reason) | StoreError::Unusable(reason) => StoreError::Unusable(located(reason)),
     }
 }
 
 pub struct Disk {
-    pub free: u64,
-    /// Kept free of new tasks, for updates and for the rewrites that give space back.
-    pub reserve: u64,
+    free: u64,
+    /// Kept free of new tasks, for updates and for the compactions that give space back.
+    reserve: u64,
 }
 
 impl Disk {
@@ -96,10 +92,5 @@ impl Disk {
 
     pub fn is_nearly_full(&self) -> bool {
         self.free < self.reserve
-    }
-
-    /// Whether a segment of this size leaves room for the journal to grow meanwhile.
-    pub fn fits(&self, bytes: u64) -> bool {
-        self.free > bytes + bytes / 8 + (2 * bytes).min(self.reserve / 8) + (64 << 10)
     }
 }

@@ -1,77 +1,120 @@
-//! The store that needs no server.
+//! The store that needs no server: fjall, in a folder that one process has open.
 //!
-//! A write is appended to a [`journal`] and kept in a [`buffer`]. A full buffer becomes a [`segment`], which is sorted
-//! and written once. Segments are merged as they pile up or expire, on the schedule in [`plan`]. No lock that a call
-//! takes is held across a sync, a flush or a merge.
-//!
-//! Segments are trees of `lsm-tree`, fjall's engine. fjall's own journal is not used, because it syncs while holding
-//! the lock that writers need, replays up to 64 MB at start, and refuses all writes once one has found the disk full.
+//! No thread that serves requests touches the disk. A call is a [`Request`] to the store's own threads: one [`writer`],
+//! which commits all that is waiting at once, some [`reader`]s, and a [`sweeper`] for expired rows. A command in
+//! another process sends the same requests over a Unix [`socket`].
 
-mod buffer;
-mod engine;
-mod filter;
+mod database;
 mod folder;
-mod journal;
-mod merge;
-mod plan;
-mod read;
+mod format1;
+mod reader;
+mod receipts;
+mod request;
 mod row;
-mod segment;
-mod shelf;
-mod upkeep;
+mod runs;
+mod socket;
+mod status;
+mod sweeper;
+mod threads;
+mod writer;
 
-use std::{io, path::Path, sync::Arc, thread::JoinHandle, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{Change, Field, Guard, Key, Page, Store, StoreError};
-use engine::Engine;
+use super::{Change, Dump, Field, Guard, Key, Opening, Page, Purpose, Selected, Selection, Store, StoreError};
+use request::{Read, Reply, Request, Write};
+use threads::Threads;
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-pub fn open(folder: &Path, max_size: u64, retention: Duration) -> Result<Arc<dyn Store>> {
-    let engine = Arc::new(Engine::open(folder, max_size, retention).map_err(|error| folder::blame(folder, error))?);
-    let mut store = Embedded { engine, threads: Vec::new() };
-    for (name, work) in [("store-flush", upkeep::flush_loop as fn(&Engine)), ("store-merge", upkeep::merge_loop)] {
-        let engine = store.engine.clone();
-        store.threads.push(std::thread::Builder::new().name(name.into()).spawn(move || work(&engine))?);
+/// Just inside the two seconds that a call may take.
+const CALL_TIME: Duration = Duration::from_millis(1900);
+
+pub async fn open(folder: &Path, max_size: u64, retention: Duration, opening: Opening) -> Result<Arc<dyn Store>> {
+    if opening.purpose != Purpose::Serve
+        && let Some(client) = socket::Client::connect(folder).await
+    {
+        return Ok(Arc::new(Embedded::Other(client)));
     }
-    Ok(Arc::new(store))
+    let path = folder.to_owned();
+    let started = tokio::task::spawn_blocking(move || Threads::start(&path, max_size, retention, opening)).await;
+    // fjall panics at some kinds of damage.
+    let started = started.unwrap_or_else(|_| Err(StoreError::Damaged("its files cannot be read".into())));
+    let threads = Arc::new(started.map_err(|error| folder::blame(folder, error))?);
+    let listener = (opening.purpose == Purpose::Serve).then(|| socket::listen(folder, &threads)).flatten();
+    Ok(Arc::new(Embedded::Own { threads, _listener: listener }))
 }
 
-struct Embedded {
-    engine: Arc<Engine>,
-    threads: Vec<JoinHandle<()>>,
+enum Embedded {
+    Own {
+        threads: Arc<Threads>,
+        _listener: Option<AbortOnDropHandle<()>>,
+    },
+    /// A gateway has it open.
+    Other(socket::Client),
+}
+
+impl Embedded {
+    async fn ask(&self, request: Request) -> Result<Reply> {
+        match self {
+            Self::Own { threads, .. } => {
+                let slow = |_| StoreError::Unavailable("its disk is not keeping up".into());
+                tokio::time::timeout(CALL_TIME, threads.ask(request)).await.map_err(slow)?
+            }
+            Self::Other(client) => Box::pin(client.ask(request)).await,
+        }
+    }
+
+    async fn commit(&self, write: Write) -> Result<bool> {
+        if let Reply::Written(was_applied) = self.ask(Request::Write(write)).await? {
+            Ok(was_applied)
+        } else {
+            mismatch()
+        }
+    }
+}
+
+fn mismatch<T>() -> Result<T> {
+    Err(StoreError::Unavailable("it answered another request than the one that it was sent".into()))
 }
 
 #[async_trait]
 impl Store for Embedded {
     async fn get_many(&self, key: Key, fields: &[Field]) -> Result<Vec<Option<Bytes>>> {
-        read::get_many(self.engine.state.lock(), key, fields)
+        let request = Request::Read(Read::Get(key, fields.to_vec()));
+        if let Reply::Values(values) = self.ask(request).await? { Ok(values) } else { mismatch() }
     }
 
     async fn scan(&self, key: Key, cursor: Option<Bytes>) -> Result<Page> {
-        read::scan(self.engine.state.lock(), key, cursor.as_deref())
+        let request = Request::Read(Read::Scan(key, cursor));
+        if let Reply::Page(page) = self.ask(request).await? { Ok(page) } else { mismatch() }
+    }
+
+    async fn select(&self, key: Key, selection: Selection) -> Result<Selected> {
+        let request = Request::Read(Read::Select(key, selection));
+        if let Reply::Selected(selected) = self.ask(request).await? { Ok(selected) } else { mismatch() }
     }
 
     async fn write(&self, changes: Vec<Change>) -> Result<()> {
-        let batch = self.engine.lock_for_writing().await?.enqueue(&changes)?;
-        drop(changes);
-        // Every other call that is ready joins the batch, and the first one back commits it.
-        tokio::task::yield_now().await;
-        self.engine.settle(&batch)
+        self.commit(Write::Always(changes)).await.map(drop)
     }
 
-    async fn write_if(&self, key: Key, guard: Guard<'_>, changes: Vec<Change>) -> Result<bool> {
-        let mut state = self.engine.lock_for_writing().await?;
-        // Queued writes land before this one, so the guard has to see them. Their callers hear of a failure.
-        let _ = self.engine.commit(&mut state);
-        if !read::holds(&state, key, &guard)? {
-            return Ok(false);
+    async fn write_if(&self, key: Key, guard: Guard, changes: Vec<Change>) -> Result<bool> {
+        self.commit(Write::If(key, guard, changes)).await
+    }
+
+    async fn restore(&self, rows: Vec<Change>) -> Result<()> {
+        self.commit(Write::Restore(rows)).await.map(drop)
+    }
+
+    fn dump(&self) -> Dump {
+        match self {
+            Self::Own { threads, .. } => threads.dump(),
+            Self::Other(client) => client.dump(),
         }
-        state.enqueue(&changes)?;
-        self.engine.commit(&mut state).map(|()| true)
     }
 
     async fn spend(&self, _: Key, _: Duration, _: u32) -> Result<Option<Duration>> {
@@ -79,7 +122,11 @@ impl Store for Embedded {
     }
 
     fn has_room(&self) -> Result<()> {
-        self.engine.has_room()
+        if let Self::Own { threads, .. } = self { threads.status.has_room() } else { Ok(()) }
+    }
+
+    fn is_new(&self) -> bool {
+        matches!(self, Self::Own { threads, .. } if threads.is_new)
     }
 
     fn is_shared(&self) -> bool {
@@ -87,55 +134,15 @@ impl Store for Embedded {
     }
 
     fn size(&self) -> Option<u64> {
-        Some(self.engine.state.lock().size())
+        if let Self::Own { threads, .. } = self { Some(threads.status.size()) } else { None }
     }
 
     async fn check(&self) -> Result<String> {
-        let state = self.engine.state.lock();
-        match state.faults.any() {
-            Some(fault) => Err(fault.clone()),
-            None => Ok(format!("embedded in {}, {}", self.engine.folder.display(), bytesize::ByteSize(state.size()))),
-        }
+        let Reply::Description(description) = self.ask(Request::Check).await? else { return mismatch() };
+        Ok(if let Self::Other(_) = self { format!("{description}, in use by a running gateway") } else { description })
     }
 
-    async fn close(&self) {
-        let engine = self.engine.clone();
-        let _ = tokio::task::spawn_blocking(move || upkeep::tend_buffers(&engine, true)).await;
+    async fn sync(&self) -> Result<()> {
+        self.commit(Write::Sync).await.map(drop)
     }
-}
-
-impl Drop for Embedded {
-    /// Waits for the threads, so that the folder can be opened again at once.
-    fn drop(&mut self) {
-        self.engine.stop();
-        for thread in self.threads.drain(..) {
-            let _ = thread.join();
-        }
-    }
-}
-
-impl From<io::Error> for StoreError {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => disk_full(),
-            _ => Self::Unavailable(error.to_string()),
-        }
-    }
-}
-
-impl From<lsm_tree::Error> for StoreError {
-    fn from(error: lsm_tree::Error) -> Self {
-        match error {
-            lsm_tree::Error::Io(error) => error.into(),
-            other => Self::Unusable(format!("one of its files is damaged ({other})")),
-        }
-    }
-}
-
-fn disk_full() -> StoreError {
-    StoreError::Full("its disk has no space left".into())
-}
-
-fn damaged() -> StoreError {
-    StoreError::Unusable("one of its files is damaged".into())
 }

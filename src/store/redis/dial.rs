@@ -3,12 +3,12 @@
 use std::{collections::VecDeque, time::Duration};
 
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, ErrorKind, FromRedisValue, InfoDict,
-    IntoConnectionInfo, RedisResult, TlsCertificates, Value,
+    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, ErrorKind, FromRedisValue, IntoConnectionInfo,
+    RedisResult, TlsCertificates, Value,
     aio::MultiplexedConnection,
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
-    cluster_routing::{MultipleNodeRoutingInfo, RoutingInfo},
+    cluster_routing::{MultipleNodeRoutingInfo, RoutingInfo, SingleNodeRoutingInfo},
     io::tcp::TcpSettings,
 };
 
@@ -24,25 +24,44 @@ const SENTINEL_TIMEOUT: Duration = Duration::from_millis(700);
 
 #[derive(Clone)]
 pub enum Connection {
-    Node(MultiplexedConnection),
+    Single(MultiplexedConnection),
     Cluster(ClusterConnection),
+}
+
+/// One server of a cluster.
+#[derive(Clone)]
+pub struct Node {
+    host: String,
+    port: u16,
 }
 
 impl Connection {
     pub async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
         match self {
-            Self::Node(connection) => command.query_async(connection).await,
+            Self::Single(connection) => command.query_async(connection).await,
             Self::Cluster(connection) => command.query_async(connection).await,
         }
     }
 
-    /// What each node that takes writes says of itself.
-    pub async fn info(self) -> RedisResult<Vec<InfoDict>> {
-        let info = redis::cmd("INFO");
-        let Self::Cluster(mut cluster) = self else { return Ok(vec![self.clone().query(&info).await?]) };
+    /// The addresses of the nodes that take writes. A single server's is `None`.
+    pub async fn nodes(&mut self) -> RedisResult<Vec<Option<Node>>> {
+        let Self::Cluster(cluster) = self else { return Ok(vec![None]) };
         let everywhere = RoutingInfo::MultiNode((MultipleNodeRoutingInfo::AllMasters, None));
-        let nodes: Vec<(Value, InfoDict)> = redis::from_redis_value(cluster.route_command(info, everywhere).await?)?;
-        Ok(nodes.into_iter().map(|(_, info)| info).collect())
+        let answers = cluster.route_command(redis::cmd("PING"), everywhere).await?;
+        let node = |(address, _): (String, Value)| {
+            let (host, port) = address.rsplit_once(':')?;
+            Some(Some(Node { host: host.to_owned(), port: port.parse().ok()? }))
+        };
+        let nodes = redis::from_redis_value::<Vec<_>>(answers)?.into_iter().map(node).collect::<Option<_>>();
+        nodes.ok_or_else(|| (ErrorKind::Client, "a node's address cannot be read").into())
+    }
+
+    pub async fn query_at<T: FromRedisValue>(&mut self, node: &Option<Node>, command: &Cmd) -> RedisResult<T> {
+        let (Self::Cluster(cluster), Some(Node { host, port })) = (&mut *self, node.clone()) else {
+            return self.query(command).await;
+        };
+        let there = RoutingInfo::SingleNode(SingleNodeRoutingInfo::ByAddress { host, port });
+        Ok(redis::from_redis_value(cluster.route_command(command.clone(), there).await?)?)
     }
 }
 
@@ -103,8 +122,8 @@ impl Dialer {
 
     pub async fn connect(&mut self) -> RedisResult<Connection> {
         match self {
-            Self::Single(client) => connect(client).await.map(Connection::Node),
-            Self::Sentinel(sentinels) => sentinels.connect().await.map(Connection::Node),
+            Self::Single(client) => connect(client).await.map(Connection::Single),
+            Self::Sentinel(sentinels) => sentinels.connect().await.map(Connection::Single),
             Self::Cluster(client) => client.get_async_connection().await.map(Connection::Cluster),
         }
     }

@@ -1,68 +1,55 @@
 //! The store that several gateways share: Redis or Valkey, single, behind Sentinel, or as a Cluster.
 //!
-//! A key is one hash, and every call is a script on one key, so that it is atomic and works in a cluster.
+//! A key is one hash, or one sorted set if it is a list. Every call is a script on one key, so that it is atomic and
+//! works in a cluster.
 
+mod audit;
 mod dial;
+mod format1;
 mod link;
 mod scripts;
+mod session;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use bytes::Bytes;
-use futures_util::future::try_join_all;
-use indexmap::IndexMap;
+use futures_util::{StreamExt, future::try_join_all};
 use redis::{FromRedisValue, ToRedisArgs};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Change, Field, Guard, Key, Page, RedisLocation, Store, StoreError};
-use dial::Dialer;
+use super::{
+    Change, Dump, Field, Guard, Key, Opening, Page, Portion, RedisLocation, Selected, Selection, Store, StoreError,
+};
 use link::Link;
 use scripts::Script;
+use session::{CALL_TIME, Condition, Names, no_answer};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-const PREFIX: &str = "a2a-gateway";
 /// Lua can pass only so many values to one command.
 const FIELDS_PER_CALL: usize = 1000;
 
-pub async fn open(location: &RedisLocation) -> Result<Arc<dyn Store>> {
-    let (link, watcher) = Link::start(Dialer::new(location)?, location).await?;
-    Ok(Arc::new(Redis { link, _watcher: watcher }))
+pub async fn open(location: &RedisLocation, opening: Opening) -> Result<Arc<dyn Store>> {
+    let (link, watcher) = Link::start(location, opening).await?;
+    Ok(Arc::new(Redis { is_new: link.was_empty(), link, _watcher: watcher }))
 }
 
 struct Redis {
     link: Arc<Link>,
+    is_new: bool,
     _watcher: AbortOnDropHandle<()>,
 }
 
 impl Redis {
     async fn run<T: FromRedisValue>(&self, script: &Script, key: Key, arguments: impl ToRedisArgs) -> Result<T> {
-        let name = format!("{PREFIX}:{}:{}", key.table as u8, BASE64_URL_SAFE_NO_PAD.encode(key.digest));
-        self.link.call(|connection| script.run(connection, name, arguments)).await
+        self.link.call(|session| async move { session.run(script, Names::Current.of(key), arguments).await }).await
     }
+}
 
-    async fn apply(&self, key: Key, guard: Option<Guard<'_>>, changes: &[Change]) -> Result<bool> {
-        let guard: (&str, &[u8], &[u8]) = match guard {
-            None => ("none", b"", b""),
-            Some(Guard::Empty) => ("empty", b"", b""),
-            Some(Guard::Row(field, None)) => ("absent", field, b""),
-            Some(Guard::Row(field, Some(value))) => ("equal", field, value),
-        };
-        let rows: Vec<_> = changes
-            .iter()
-            .map(|Change { field, value, lifetime, .. }| {
-                let lifetime = match (value, lifetime) {
-                    (None, _) => 0,
-                    (Some(_), None) => u64::MAX,
-                    (Some(_), Some(lifetime)) => u64::try_from(lifetime.as_millis()).unwrap_or(u64::MAX),
-                };
-                (&field[..], lifetime, value.as_deref().unwrap_or_default())
-            })
-            .collect();
-        self.run(&scripts::WRITE, key, (guard, rows)).await
-    }
+/// For a call that takes several trips to Redis.
+async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(CALL_TIME, call).await.map_err(|_| no_answer())?
 }
 
 #[async_trait]
@@ -76,24 +63,58 @@ impl Store for Redis {
     }
 
     async fn scan(&self, key: Key, cursor: Option<Bytes>) -> Result<Page> {
-        type Reply = (Vec<u8>, Vec<Vec<u8>>, Vec<Vec<u8>>);
-        let (next, fields, values): Reply = self.run(&scripts::SCAN, key, cursor.as_deref().unwrap_or(b"0")).await?;
-        Ok(Page {
-            rows: fields.into_iter().zip(values).map(|(field, value)| (field.into(), value.into())).collect(),
-            next: (next != b"0").then(|| next.into()),
-        })
+        let (rows, next) =
+            self.link.call(|session| async move { session.scan(Names::Current, key, cursor).await }).await?;
+        Ok(Page { rows: rows.into_iter().map(|row| (row.field, row.value.unwrap_or_default().into())).collect(), next })
+    }
+
+    async fn select(&self, key: Key, selection: Selection) -> Result<Selected> {
+        let Selection { groups, from, before, limit } = &selection;
+        let arguments = (&groups[..], &from[..], before.as_deref().unwrap_or_default(), limit);
+        // The script removes only so many expired entries at a time, so that other calls get their turn.
+        let until_trimmed = async {
+            loop {
+                if let Some(selected) = self.run(&scripts::LIST_SELECT, key, arguments).await? {
+                    return Ok(selected);
+                }
+            }
+        };
+        let (total, fields): (u64, Vec<Vec<u8>>) = in_time(until_trimmed).await?;
+        Ok(Selected::of(fields.into_iter().map(Field::from_vec).collect(), total, &selection))
     }
 
     async fn write(&self, changes: Vec<Change>) -> Result<()> {
-        let mut by_key = IndexMap::<Key, Vec<Change>>::new();
-        for change in changes {
-            by_key.entry(change.key).or_default().push(change);
-        }
-        try_join_all(by_key.iter().map(|(&key, changes)| self.apply(key, None, changes))).await.map(drop)
+        self.link.call(|session| async move { session.write(Condition::None, &changes).await }).await
     }
 
-    async fn write_if(&self, key: Key, guard: Guard<'_>, changes: Vec<Change>) -> Result<bool> {
-        self.apply(key, Some(guard), &changes).await
+    async fn write_if(&self, key: Key, guard: Guard, changes: Vec<Change>) -> Result<bool> {
+        let (own, others): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| change.key == key);
+        let write = self.link.call(|session| async move {
+            let holds = session.write_key(key, Condition::Guard(&guard), &own.iter().collect::<Vec<_>>()).await?;
+            if holds {
+                session.write(Condition::None, &others).await?;
+            }
+            Ok(holds)
+        });
+        in_time(write).await
+    }
+
+    async fn restore(&self, rows: Vec<Change>) -> Result<()> {
+        self.link.call(|session| async move { session.write(Condition::Restore, &rows).await }).await
+    }
+
+    fn dump(&self) -> Dump {
+        let session = self.link.session();
+        let dump = async_stream::try_stream! {
+            let session = session?;
+            for await keys in session.keys(Names::Current) {
+                let (keys, progress) = keys?;
+                for await rows in session.rows_of(Names::Current, &keys) {
+                    yield Portion { rows: rows?, progress };
+                }
+            }
+        };
+        dump.boxed()
     }
 
     async fn spend(&self, key: Key, interval: Duration, burst: u32) -> Result<Option<Duration>> {
@@ -105,6 +126,10 @@ impl Store for Redis {
         self.link.has_room()
     }
 
+    fn is_new(&self) -> bool {
+        self.is_new
+    }
+
     fn is_shared(&self) -> bool {
         true
     }
@@ -114,14 +139,8 @@ impl Store for Redis {
     }
 
     async fn check(&self) -> Result<String> {
-        let nodes = self.link.call(|connection| connection.info()).await?;
-        let mut policies = nodes.iter().filter_map(|node| node.get::<String>("maxmemory_policy"));
-        // The volatile policies count too: most keys here have a lifetime.
-        if let Some(policy) = policies.find(|policy| policy != "noeviction") {
-            return Err(StoreError::Unusable(format!(
-                "Redis evicts keys (maxmemory-policy is {policy}), which would lose tasks; set it to noeviction"
-            )));
-        }
+        let nodes = self.link.call(|session| async move { session.info().await }).await?;
+        audit::eviction(&nodes).map_or(Ok(()), |eviction| Err(StoreError::Unusable(eviction)))?;
         let fact = |name| nodes.first().and_then(|node| node.get::<String>(name));
         let server = match fact("valkey_version") {
             Some(version) => format!("Valkey {version}"),
@@ -130,5 +149,8 @@ impl Store for Redis {
         Ok(if nodes.len() > 1 { format!("{server}, {} nodes", nodes.len()) } else { server })
     }
 
-    async fn close(&self) {}
+    /// That is up to Redis's own settings.
+    async fn sync(&self) -> Result<()> {
+        Ok(())
+    }
 }

@@ -12,9 +12,12 @@ macro_rules! script {
     };
 }
 
-pub static GET: LazyLock<Script> = script!("lua/rows.lua", "lua/get.lua");
-pub static SCAN: LazyLock<Script> = script!("lua/rows.lua", "lua/scan.lua");
-pub static WRITE: LazyLock<Script> = script!("lua/rows.lua", "lua/write.lua");
+pub static GET: LazyLock<Script> = script!("lua/clock.lua", "lua/rows.lua", "lua/get.lua");
+pub static SCAN: LazyLock<Script> = script!("lua/clock.lua", "lua/rows.lua", "lua/scan.lua");
+pub static WRITE: LazyLock<Script> = script!("lua/clock.lua", "lua/rows.lua", "lua/write.lua");
+pub static LIST_SCAN: LazyLock<Script> = script!("lua/clock.lua", "lua/list.lua", "lua/list_scan.lua");
+pub static LIST_SELECT: LazyLock<Script> = script!("lua/clock.lua", "lua/list.lua", "lua/list_select.lua");
+pub static LIST_WRITE: LazyLock<Script> = script!("lua/clock.lua", "lua/list.lua", "lua/list_write.lua");
 pub static SPEND: LazyLock<Script> = script!("lua/spend.lua");
 
 pub struct Script {

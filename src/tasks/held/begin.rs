@@ -117,7 +117,7 @@ impl Held {
         };
         let next = saved.next;
         let running = RunningTurn::new(saved, stop);
-        let published = running.join().1;
+        let subscription = running.join().1;
         let mut run = Run::new(NewRun {
             held: self.clone(),
             cancel: cancel.clone(),
@@ -128,7 +128,7 @@ impl Held {
         });
         run.commit(first, originals).await;
         stop_on_failure.disarm();
-        client.answer(Payload::Stream(self.clone().tail(cancel, next, published).boxed()), Some(running));
+        client.answer(Payload::Stream(self.clone().tail(cancel, next, subscription).boxed()), Some(running));
         Ok((run, updates))
     }
 

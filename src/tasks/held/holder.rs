@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 use super::running::RunningTurn;
 use crate::{
     protocol::model::Id,
-    store::{Key, Leases, Retention, Store},
+    store::{Key, Leases, Record, Retention, Store},
     telemetry::metrics::METRICS,
 };
 
@@ -20,6 +20,8 @@ pub(super) struct Whereabouts {
     pub caller: Arc<str>,
     pub task: Id,
 }
+
+impl Record for Whereabouts {}
 
 pub struct Holder {
     pub(super) store: Arc<dyn Store>,

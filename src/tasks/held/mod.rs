@@ -13,6 +13,7 @@
 //! that client's own observers (`Source::HeldToClient`)
 //! ```
 
+mod batches;
 mod begin;
 mod holder;
 mod producer;
@@ -153,7 +154,7 @@ impl Held {
     async fn subscribe(self: Arc<Self>, call: Call) -> Result<Answer, Error> {
         call.origin.guard.keep_alive.start();
         let stored_task = self.stored_task_of(&call);
-        let (saved, published) = match self.holder.running_turn(&stored_task.key) {
+        let (saved, subscription) = match self.holder.running_turn(&stored_task.key) {
             Some(running) => running.join(),
             None => (self.current(&call).await?.ok_or_else(Error::task_not_found)?, None),
         };
@@ -165,7 +166,7 @@ impl Held {
         Ok(if state.is_interrupted() {
             Answer::of_feed(opening.chain(self.next_turn(call, saved.head.began, saved.next)))
         } else {
-            Answer::of_feed(opening.chain(self.tail(call, saved.next, published)))
+            Answer::of_feed(opening.chain(self.tail(call, saved.next, subscription)))
         })
     }
 

@@ -8,6 +8,7 @@ use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     Held, Update, Updates,
+    batches::Chain,
     running::{Published, RunningTurn},
     stored::{POLL_GAP, StoredTask},
     writer::Writer,
@@ -29,6 +30,10 @@ const STORED_FACTOR: usize = 16;
 const COPIES: usize = 3;
 /// For how long a settled task is tried again while the store is down.
 const PATIENCE: Duration = Duration::from_mins(10);
+/// How long subscribers at other gateways have to read a finished turn's batches. Later they get the task whole.
+const CATCH_UP_TIME: Duration = Duration::from_secs(10);
+/// Batches that take less than this are left to expire.
+const FEW_BYTES: usize = 4096;
 
 /// The client whose message began the turn, if it speaks as the agent does. It is sent the agent's own frames in place
 /// of the task's events. The turn waits for it to take them, so a slow one slows the agent and every subscriber.
@@ -65,6 +70,8 @@ pub(super) struct Run {
     running: Arc<RunningTurn>,
     lease: Option<Arc<Lease>>,
     writer: Writer,
+    chain: Chain,
+    first_batch: u64,
     stored_bytes: usize,
     memory: Charge,
     passthrough_client: Option<PassthroughClient>,
@@ -81,10 +88,13 @@ impl Run {
         let stored_task = held.stored_task_of(&cancel);
         held.holder.enter(stored_task.key, running.clone());
         let stored_head = first_term.is_none().then(|| running.state.lock().head.clone());
+        let first_batch = running.state.lock().next;
         Self {
             writer: Writer::new(stored_task.clone(), stored_head, first_term),
             memory: held.memory.open(),
             lease: Some(Arc::new(lease)),
+            chain: Chain::default(),
+            first_batch,
             stored_bytes: 0,
             held,
             cancel,
@@ -299,12 +309,13 @@ impl Run {
             });
             let is_last = state.fold.status().state.is_settled();
             folded = Folded { number: state.next, has_new_state: state.fold.status().state != old_state };
-            changes.push(self.stored_task.batch(state.next, events, is_last));
+            changes.push(self.stored_task.batch(state.next, self.chain.pack(state.next, events), is_last));
             self.stored_bytes += changes[0].value.as_ref().map_or(0, Vec::len);
             state.next += 1;
             state.head.turn.take_if(|_| is_last);
             let has_notes = notes.map(|notes| state.notes = notes).is_some();
             if is_last || self.writer.needs_snapshot() {
+                self.chain = Chain::default();
                 changes.extend(self.stored_task.snapshot(&mut state.head, state.fold.task(), &state.notes, state.next));
             } else if has_notes {
                 changes.push(self.stored_task.notes(&state.notes));
@@ -340,6 +351,22 @@ impl Run {
         }
         self.release().await;
         self.running.settled.cancel();
+        if self.stored_bytes > FEW_BYTES && !self.writer.is_behind() && !self.writer.is_lost() {
+            tokio::spawn(self.remove_batches());
+        }
+    }
+
+    /// The snapshot now has all that they say. They would expire by themselves, but only after a day or two.
+    fn remove_batches(&self) -> impl Future<Output = ()> + use<> {
+        let stored_task = self.stored_task.clone();
+        let subscribers = self.running.subscribers.clone();
+        let numbers = self.first_batch..self.running.state.lock().next;
+        async move {
+            tokio::time::sleep(CATCH_UP_TIME).await;
+            subscribers.close();
+            subscribers.wait().await;
+            let _ = stored_task.remove_batches(numbers).await.inspect_err(StoreError::count);
+        }
     }
 }
 

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
 use super::stored::{Head, Saved};
 use crate::{agent::Batch, protocol::fold::Fold};
@@ -18,12 +21,20 @@ pub(super) struct Published {
     pub frames: Arc<Batch>,
 }
 
+pub(super) struct Subscription {
+    /// `None` once the turn is over.
+    pub published: Option<broadcast::Receiver<Published>>,
+    /// Keeps the turn's batches in the store, for a subscriber who has fallen behind.
+    _token: TaskTrackerToken,
+}
+
 pub(super) struct RunningTurn {
     pub state: Mutex<TurnState>,
     /// Cancelled to ask the turn to stop.
     pub stop: CancellationToken,
     /// Cancelled once the turn is over.
     pub settled: CancellationToken,
+    pub subscribers: TaskTracker,
 }
 
 pub(super) struct TurnState {
@@ -47,7 +58,12 @@ impl RunningTurn {
             next: saved.next,
             published,
         };
-        Arc::new(Self { state: Mutex::new(state), stop, settled: CancellationToken::new() })
+        Arc::new(Self {
+            state: Mutex::new(state),
+            stop,
+            settled: CancellationToken::new(),
+            subscribers: TaskTracker::new(),
+        })
     }
 
     pub fn saved(&self) -> Saved {
@@ -55,9 +71,10 @@ impl RunningTurn {
     }
 
     /// The task, and the batches from there on.
-    pub fn join(&self) -> (Saved, Option<broadcast::Receiver<Published>>) {
+    pub fn join(&self) -> (Saved, Option<Subscription>) {
         let mut state = self.state.lock();
-        (state.saved(), state.published.as_ref().map(broadcast::Sender::subscribe))
+        let published = state.published.as_ref().map(broadcast::Sender::subscribe);
+        (state.saved(), Some(Subscription { published, _token: self.subscribers.token() }))
     }
 }
 

@@ -1,10 +1,11 @@
 //! A held task in the store: a snapshot, and the numbered batches of events since it.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::batches::{BatchReader, field_of};
 use crate::{
     agent::ReplicaId,
     protocol::{
@@ -15,7 +16,7 @@ use crate::{
         model::{Event, Id, Task},
         read::Reader,
     },
-    store::{Change, Field, Guard, Key, Retention, Store, StoreError, decode, encode, now},
+    store::{Change, Field, Guard, Key, Record, Retention, Store, StoreError, decode, encode, now},
 };
 
 const HEAD: &[u8] = b"head";
@@ -26,7 +27,7 @@ const STOP: &[u8] = b"stop";
 /// How often the store is asked about a task that another gateway holds.
 pub const POLL_GAP: Duration = Duration::from_millis(100);
 
-const BATCHES_AT_ONCE: u64 = 32;
+const REMOVED_AT_ONCE: u64 = 1000;
 /// How long the batch that settles a task is kept for subscribers at other gateways.
 const LAST_BATCH_TIME: Duration = Duration::from_mins(10);
 
@@ -45,11 +46,21 @@ pub struct Head {
     pub written: i64,
 }
 
+impl Record for Head {}
+
 impl Head {
     pub fn is_running(&self) -> bool {
         self.turn.is_some()
     }
 }
+
+/// Asks the gateway that holds a turn to stop it.
+#[derive(Serialize, Deserialize)]
+struct Stop {
+    turn: Option<u64>,
+}
+
+impl Record for Stop {}
 
 #[derive(Clone, Default)]
 pub struct Saved {
@@ -81,7 +92,8 @@ impl StoredTask {
         let mut saved = Saved { next: head.first, head, task, notes: notes.clone().unwrap_or_default() };
         if saved.head.is_running() {
             let mut fold = Fold::new(saved.task);
-            while let batches @ [_, ..] = &mut self.batches(saved.next).await?[..] {
+            let mut reader = BatchReader::new(self.clone());
+            while let batches @ [_, ..] = &mut reader.read(saved.next..u64::MAX).await?[..] {
                 saved.next += batches.len() as u64;
                 batches.iter_mut().flat_map(std::mem::take).for_each(|event| fold.apply(event));
             }
@@ -92,18 +104,6 @@ impl StoredTask {
 
     pub async fn head(&self) -> Result<Option<Head>, StoreError> {
         self.store.get(self.key, HEAD).await?.as_deref().map(decode).transpose()
-    }
-
-    /// Some of the batches from number `first` on, up to the first that is missing.
-    pub async fn batches(&self, first: u64) -> Result<Vec<Vec<Event>>, StoreError> {
-        let fields: Vec<_> =
-            (first..first + BATCHES_AT_ONCE).map(|number| Field::from_slice(&number.to_be_bytes())).collect();
-        let read = |row: Bytes| {
-            let document = parse(&row)?;
-            let mut reader = Reader::of_agent(Dialect::V1);
-            document.root().children().map(|event| reader.event(event).map_err(damaged)).collect()
-        };
-        self.store.get_many(self.key, &fields).await?.into_iter().map_while(|row| row).map(read).collect()
     }
 
     /// The rows that stand for the whole task as it is now. They bring `head` up to date.
@@ -118,16 +118,22 @@ impl StoredTask {
         rows.into_iter().map(|(field, value)| Change::put(self.key, field, value, lifetime)).collect()
     }
 
-    pub fn batch(&self, number: u64, events: &[Event], is_last: bool) -> Change {
-        let mut json = Vec::with_capacity(256 * events.len());
-        Out(&mut json).array(events, |out, event| v1::event(event, out));
+    pub fn batch(&self, number: u64, packed: Vec<u8>, is_last: bool) -> Change {
         // A slow subscriber may need a batch for as long as the turn can last, and a successor for longer still.
         let lifetime = if is_last {
             LAST_BATCH_TIME.min(self.retention.0)
         } else {
             self.task_time + self.retention.0.min(Duration::from_hours(24))
         };
-        Change::put(self.key, &number.to_be_bytes(), json, Some(lifetime))
+        Change::put(self.key, &field_of(number), packed, Some(lifetime))
+    }
+
+    pub async fn remove_batches(&self, numbers: Range<u64>) -> Result<(), StoreError> {
+        for first in numbers.clone().step_by(REMOVED_AT_ONCE as usize) {
+            let some = first..numbers.end.min(first + REMOVED_AT_ONCE);
+            self.store.write(some.map(|number| Change::remove(self.key, &field_of(number))).collect()).await?;
+        }
+        Ok(())
     }
 
     pub fn notes(&self, notes: &Bytes) -> Change {
@@ -141,7 +147,7 @@ impl StoredTask {
 
     /// Writes if the stored head is still `expected`, and says whether it was.
     pub async fn write_over(&self, expected: Option<&Head>, changes: Vec<Change>) -> Result<bool, StoreError> {
-        self.store.write_if(self.key, Guard::Row(HEAD, expected.map(encode).as_deref()), changes).await
+        self.store.write_if(self.key, Guard::row(HEAD, expected.map(|head| encode(head).into())), changes).await
     }
 
     /// Writes `saved` again, with `head` as its head. `None` if someone else has changed the task.
@@ -171,18 +177,23 @@ impl StoredTask {
     }
 
     pub async fn ask_to_stop(&self, head: &Head) -> Result<(), StoreError> {
-        self.store.write(vec![Change::put(self.key, STOP, encode(&head.turn), Some(self.task_time))]).await
+        self.store
+            .write(vec![Change::put(self.key, STOP, encode(&Stop { turn: head.turn }), Some(self.task_time))])
+            .await
     }
 
     pub async fn is_asked_to_stop(&self, turn: Option<u64>) -> bool {
-        self.store.get(self.key, STOP).await.is_ok_and(|asked| asked.is_some_and(|asked| asked == encode(&turn)))
+        self.store
+            .get(self.key, STOP)
+            .await
+            .is_ok_and(|asked| asked.is_some_and(|asked| asked == encode(&Stop { turn })))
     }
 }
 
-fn parse(row: &Bytes) -> Result<Document, StoreError> {
+pub(super) fn parse(row: &Bytes) -> Result<Document, StoreError> {
     Document::parse(row.clone(), usize::MAX).map_err(damaged)
 }
 
-fn damaged(why: impl std::fmt::Display) -> StoreError {
-    StoreError::Unusable(format!("a held task is damaged: {why}"))
+pub(super) fn damaged(why: impl std::fmt::Display) -> StoreError {
+    StoreError::Damaged(format!("a held task cannot be read: {why}"))
 }

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt};
 
 use super::{Producer, Started, Turn, Update, Updates};
 use crate::{
-    agent::{Agent, Answer, Call},
+    agent::{Agent, Answer, Call, Reading},
     protocol::{Error, Operation, json::Json, model::Task},
     upstream::Remote,
 };
@@ -22,7 +22,7 @@ impl Producer for StreamOnly {
             call.client = None;
             call.edit().operation = Operation::Stream;
         }
-        call.reads_every_event = true;
+        call.reading = Reading::Strict;
         let Answer { payload, replica, headers } = self.0.clone().perform(call).await?;
         let updates = payload.into_feed().map_ok(|frames| Update { frames, notes: None }).boxed();
         Ok(Started { updates, replica, headers })

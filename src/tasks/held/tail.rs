@@ -4,12 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use async_stream::try_stream;
 use futures_util::Stream;
-use tokio::{
-    sync::broadcast::{Receiver, error::RecvError},
-    time::Instant,
-};
+use tokio::{sync::broadcast::error::RecvError, time::Instant};
 
-use super::{Held, running::Published, stored::POLL_GAP};
+use super::{
+    Held,
+    batches::BatchReader,
+    running::{Published, Subscription},
+    stored::POLL_GAP,
+};
 use crate::{
     agent::{Batch, Call, Frame},
     protocol::{Error, fold, progress::Progress},
@@ -55,10 +57,12 @@ impl Held {
         self: Arc<Self>,
         call: Call,
         mut next: u64,
-        mut published: Option<Receiver<Published>>,
+        mut subscription: Option<Subscription>,
     ) -> impl Stream<Item = Result<Batch, Error>> {
         try_stream! {
             let stored_task = self.stored_task_of(&call);
+            let mut published = subscription.as_mut().and_then(|subscription| subscription.published.take());
+            let mut reader = BatchReader::new(stored_task.clone());
             loop {
                 'in_order: loop {
                     let received = match &mut published {
@@ -81,7 +85,7 @@ impl Held {
                     let until = received.as_ref().map_or(u64::MAX, |(number, _)| *number);
                     while next < until {
                         let head = if received.is_some() { None } else { stored_task.head().await? };
-                        let stored = stored_task.batches(next).await?;
+                        let stored = reader.read(next..until).await?;
                         if stored.is_empty() {
                             if head.is_none_or(|head| !head.is_running() || head.first > next) {
                                 break 'in_order;
@@ -91,7 +95,7 @@ impl Held {
                             }
                             tokio::time::sleep(POLL_GAP).await;
                         }
-                        for events in stored.into_iter().take((until - next).try_into().unwrap_or(usize::MAX)) {
+                        for events in stored {
                             let batch = Frame::batch(events);
                             let is_last = ends_turn(&batch);
                             next += 1;

@@ -1,6 +1,7 @@
 //! One suite for both stores, then what is particular to each.
 
 mod embedded;
+mod lists;
 mod redis_server;
 mod suite;
 
@@ -10,14 +11,14 @@ use std::{
     io::Write,
     net::{TcpListener, TcpStream},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Child, Command, Stdio},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use a2a_gateway::store::*;
-use futures_util::{FutureExt, future::join_all};
+use futures_util::{FutureExt, TryStreamExt, future::join_all};
 use tempfile::TempDir;
 use tokio::time::sleep;
 
@@ -27,7 +28,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 const BRIEF: Duration = Duration::from_millis(50);
 
 fn key(name: &str) -> Key {
-    Key::new(Table::CallerTasks, &[name.as_bytes()])
+    Key::new(Table::Held, &[name.as_bytes()])
 }
 
 fn put(key: Key, field: &str, value: &str, lifetime: Option<Duration>) -> Change {
@@ -48,6 +49,10 @@ async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         assert!(Instant::now() < deadline, "never happened: {what}");
         sleep(BRIEF).await;
     }
+}
+
+async fn open(location: &Location) -> Result<Shared, StoreError> {
+    a2a_gateway::store::open(location, Opening { purpose: Purpose::Serve, context_retention: HOUR }).await
 }
 
 async fn refusal(location: &Location) -> String {

@@ -99,7 +99,7 @@ impl Server {
 
     /// The name of the one hash that the store has written.
     fn only_key(&self) -> String {
-        self.ask::<[String; 1]>("KEYS a2a-gateway:*:*")[0].clone()
+        self.ask::<[String; 1]>("KEYS a2a-gateway:v2:*")[0].clone()
     }
 }
 
@@ -206,8 +206,8 @@ async fn eviction_and_a_newer_format_are_refused() {
     server.tell("CONFIG SET maxmemory-policy volatile-lru");
     assert!(matches!(store.check().await, Err(StoreError::Unusable(reason)) if reason.contains("volatile-lru")));
 
-    assert_eq!(server.ask::<u32>("INCR a2a-gateway:format"), 2);
-    assert!(refusal(&Location::Redis(server.location())).await.contains("format 2"));
+    assert_eq!(server.ask::<u32>("INCR a2a-gateway:format"), 3);
+    assert!(refusal(&Location::Redis(server.location())).await.contains("format 3"));
     eventually("it notices", async || matches!(write_one(&store, "1").await, Err(StoreError::Unusable(_)))).await;
 }
 

@@ -88,7 +88,7 @@ impl Setup {
         self
     }
 
-    /// Runs it under `ulimit -n`.
+    /// Runs it under `ulimit -n`. A write past a limit on file sizes then fails, rather than ending it.
     pub fn file_limit(self, descriptors: u32) -> Self {
         Self { file_limit: Some(descriptors), ..self }
     }
@@ -113,6 +113,12 @@ impl Setup {
         Gateway { address: process.address, admin_address: process.admin_address, setup: self, process }
     }
 
+    /// Starts `serve`, and does not wait for it.
+    pub fn launch(&self) -> Child {
+        self.save();
+        self.command("gateway.toml", &["serve"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
     fn merge(&mut self, toml: &str) {
         merge(&mut self.config, toml.parse().unwrap_or_else(|error| panic!("{error}")));
     }
@@ -124,7 +130,7 @@ impl Setup {
     fn command(&self, config: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(if self.file_limit.is_some() { "/bin/sh" } else { BINARY });
         if let Some(limit) = self.file_limit {
-            command.args(["-c", r#"ulimit -n "$0" && exec "$@""#, &limit.to_string(), BINARY]);
+            command.args(["-c", r#"trap "" XFSZ && ulimit -n "$0" && exec "$@""#, &limit.to_string(), BINARY]);
         }
         command.args(arguments).arg("--config").arg(self.path(config));
         command.env_clear().envs(self.env.iter().cloned()).kill_on_drop(true);
@@ -132,22 +138,22 @@ impl Setup {
     }
 
     async fn spawn(&self) -> Process {
-        self.save();
-        let mut command = self.command("gateway.toml", &["serve"]);
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        self.try_spawn().await.unwrap_or_else(|stderr| panic!("the gateway ended: {stderr}\n{}", self.config))
+    }
+
+    /// An error is what a gateway that would not start has said.
+    async fn try_spawn(&self) -> Result<Process, String> {
+        let mut child = self.launch();
         let stdout = if self.read_log { collect(child.stdout.take().unwrap()) } else { Lines::default() };
         let stderr = collect(child.stderr.take().unwrap());
         let listening = || json_lines(&stderr).into_iter().find(|line| line["event"] == "listening");
-        eventually("the gateway listens", async || {
-            if let Some(status) = child.try_wait().unwrap() {
-                super::sleep_ms(200).await;
-                panic!("the gateway ended with {status}: {}\n{}", stderr.lock().join("\n"), self.config);
-            }
-            listening().is_some()
-        })
-        .await;
+        eventually("the gateway listens", async || listening().is_some() || child.try_wait().unwrap().is_some()).await;
+        if listening().is_none() {
+            eventually("its standard error closes", async || Arc::strong_count(&stderr) == 1).await;
+            return Err(stderr.lock().join("\n"));
+        }
         let address = |key: &str| listening().unwrap()[key].as_str().unwrap().parse().unwrap();
-        Process { child, address: address("address"), admin_address: address("admin"), stdout, stderr }
+        Ok(Process { child, address: address("address"), admin_address: address("admin"), stdout, stderr })
     }
 }
 
@@ -311,9 +317,15 @@ impl Gateway {
 
     /// Kills it and starts it again, with the same folder and public port.
     pub async fn restart(&mut self) {
+        self.try_restart().await.unwrap();
+    }
+
+    /// An error is what a gateway that would not start has said.
+    pub async fn try_restart(&mut self) -> Result<(), String> {
         self.kill().await;
         self.setup.merge(&format!("server.listen = \"{}\"", self.address));
-        self.process = self.setup.spawn().await;
+        self.process = self.setup.try_spawn().await?;
         self.admin_address = self.process.admin_address;
+        Ok(())
     }
 }

@@ -98,7 +98,15 @@ impl Mock {
     }
 
     pub async fn listen(tls: Option<&Certificate>, script: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        Self::listen_at("127.0.0.1:0", tls, script).await
+    }
+
+    pub async fn listen_at(
+        address: &str,
+        tls: Option<&Certificate>,
+        script: impl Fn(&Seen) -> Reply + Send + Sync + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind(address).await.unwrap();
         let (address, acceptor) = (listener.local_addr().unwrap(), tls.map(Certificate::acceptor));
         let [accepted, abandoned, written] = Default::default();
         let shared =

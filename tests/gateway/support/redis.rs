@@ -1,6 +1,6 @@
 //! A `redis-server` from `PATH`, on loopback, which keeps its data across a stop.
 
-use std::{net::SocketAddr, process::Stdio};
+use std::{fs, net::SocketAddr, path::Path, process::Stdio};
 
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
@@ -17,11 +17,26 @@ pub struct Redis {
 
 impl Redis {
     pub async fn start() -> Self {
+        Self::start_from(None).await
+    }
+
+    /// `snapshot` is an RDB file.
+    pub async fn start_from(snapshot: Option<&Path>) -> Self {
         let port = ClosedPort::new();
         let mut redis =
             Self { address: port.address(), folder: tempfile::tempdir().unwrap(), process: None, _port: port };
+        // Redis takes an append-only file that starts with a snapshot.
+        if let Some(snapshot) = snapshot {
+            fs::copy(snapshot, redis.folder.path().join("appendonly.aof")).unwrap();
+        }
         redis.resume().await;
         redis
+    }
+
+    pub fn ask<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {
+        let mut connection =
+            redis::Client::open(format!("redis://{}", self.address)).unwrap().get_connection().unwrap();
+        redis::Cmd::new().arg(words).query(&mut connection).unwrap()
     }
 
     pub fn config(&self) -> String {

@@ -1,5 +1,8 @@
 //! Ready-made replies for mocks that play a 1.0 agent or Intugle.
 
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Gate, Mock, Reply, Seen, eventually};
@@ -73,6 +76,21 @@ impl Mock {
     /// A 1.0 agent that checks nothing: whichever task is named exists, and is in `state`.
     pub async fn trusting(state: &'static str) -> Self {
         Self::agent(move |seen| Reply::json(seen.task(state, ""))).await
+    }
+
+    /// A 1.0 agent that answers with all that has been said in a context, to whoever names it in any spelling.
+    pub async fn remembering() -> Self {
+        let conversations = Mutex::new(HashMap::<String, Vec<String>>::new());
+        Self::agent(move |seen| {
+            if !seen.is_send() {
+                return Reply::json(seen.task("COMPLETED", ""));
+            }
+            let mut conversations = conversations.lock();
+            let said = conversations.entry(seen.context_id().trim().to_lowercase().replace('-', "")).or_default();
+            said.push(seen.text());
+            Reply::json(seen.task("COMPLETED", &said.join("|")))
+        })
+        .await
     }
 
     /// A 1.0 agent that streams the artifact `text`, and completes when the gate opens.

@@ -34,6 +34,7 @@ pub(crate) const DESCRIPTION: Description = Description {
         keep_tasks: false,
         notifications: None,
         have_extended_card: false,
+        hand_out_cache_ids: true,
         may_reopen_tasks: true,
         answer_cancel_with_task: false,
         send_bare_events: true,

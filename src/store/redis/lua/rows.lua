@@ -1,8 +1,4 @@
--- A row is a field of the hash. Its value starts with six bytes: when it expires, in milliseconds on Redis's clock.
-local NEVER = 2 ^ 48 - 1
-local key = KEYS[1]
-local time = redis.call("TIME")
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+-- A row is a field of the hash. Its value starts with its expiry.
 
 ---@param stored string|false
 ---@return number
@@ -12,22 +8,22 @@ end
 
 ---@param stored string|false
 ---@return string|false
-local function live_value(stored)
+local function unexpired_value(stored)
   return expiry_of(stored) > now and string.sub(stored, 7)
 end
 
---- Deletes the expired rows among field, value pairs, and gives the fields and values of the others.
+--- Deletes the expired rows among field, value pairs, and gives the field, value and lifetime of each of the others.
 ---@param rows string[]
----@return string[], string[]
+---@return table[]
 local function trim(rows)
-  local fields, values = {}, {}
+  local unexpired = {}
   for i = 1, #rows, 2 do
-    local value = live_value(rows[i + 1])
+    local value = unexpired_value(rows[i + 1])
     if value then
-      fields[#fields + 1], values[#values + 1] = rows[i], value
+      unexpired[#unexpired + 1] = { rows[i], value, lifetime(expiry_of(rows[i + 1])) }
     else
       redis.call("HDEL", key, rows[i])
     end
   end
-  return fields, values
+  return unexpired
 end
