@@ -120,6 +120,36 @@ tests:
             exp_annotations:
               summary: "Calls from a to its store keep failing."
 
+  - name: the store is damaged at the start, and Redis may evict
+    interval: 1m
+    input_series:
+      - series: 'a2a_gateway_store_damage_total{instance="a"}'
+        values: 1x90
+      - series: 'a2a_gateway_store_damage_total{instance="b"}'
+        values: 0x70 1x20
+      - series: 'a2a_gateway_store_may_evict{instance="a"}'
+        values: 0 1
+    alert_rule_test:
+      - alertname: A2AGatewayStoreDamaged
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "The store of a is damaged or has lost writes. See store_damaged in its log."
+      - alertname: A2AGatewayStoreDamaged
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: b}
+            exp_annotations:
+              summary: "The store of b is damaged or has lost writes. See store_damaged in its log."
+      - {alertname: A2AGatewayStoreMayEvict, eval_time: 0m, exp_alerts: []}
+      - alertname: A2AGatewayStoreMayEvict
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "The Redis of a may evict tasks. Set maxmemory-policy to noeviction."
+
   - name: a certificate nears its end, and no TLS is no alert
     interval: 1m
     input_series:

@@ -55,6 +55,21 @@ groups:
         annotations:
           summary: "Calls from {{ $labels.instance }} to its store keep failing."
 
+      - alert: A2AGatewayStoreDamaged
+        # What is found at the start is counted before the first scrape, so a new series above 0 counts too.
+        expr: >-
+          increase(a2a_gateway_store_damage_total[1h]) > 0
+          or (a2a_gateway_store_damage_total > 0 unless a2a_gateway_store_damage_total offset 1h)
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of {{ $labels.instance }} is damaged or has lost writes. See store_damaged in its log."
+
+      - alert: A2AGatewayStoreMayEvict
+        expr: a2a_gateway_store_may_evict == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The Redis of {{ $labels.instance }} may evict tasks. Set maxmemory-policy to noeviction."
+
       - alert: A2AGatewayCertificateExpiring
         expr: (a2a_gateway_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
         for: 10m

@@ -100,7 +100,8 @@ impl Observer for Recorder {
     async fn observe(&self, sighting: &mut Sighting<'_>) -> Result<(), Error> {
         let caller = &sighting.observers.caller;
         if let Some(seen) = Seen::of(sighting.frames, sighting.replica) {
-            if seen.task.is_some() && self.known.lock().is_none() {
+            let is_notification = matches!(sighting.source, Source::Notification);
+            if (seen.task.is_some() || is_notification) && self.known.lock().is_none() {
                 let known = Box::pin(self.look_up(caller, &seen)).await?;
                 *self.known.lock() = Some(known);
             }

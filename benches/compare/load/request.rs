@@ -36,7 +36,7 @@ impl<'a> Request<'a> {
 
     /// The workload's call number `turn`.
     pub fn new(workload: &'a Workload, turn: usize) -> Self {
-        let Workload { client, operation, callers, agents, tasks, data, events, gap, .. } = workload;
+        let Workload { client, operation, callers, agents, tasks, data, context, events, gap, .. } = workload;
         let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
         let agent = &agents[turn % agents.len()];
         let task = tasks.get(turn % tasks.len().max(1));
@@ -44,7 +44,7 @@ impl<'a> Request<'a> {
         let named = || format!(r#"{{"id":"{}"}}"#, task.map_or("", |task| &task.id));
         let script = Script { key, events: *events, gap: *gap, least_bytes: data.len() as u64 };
         let (id, text) = (format!("message-{key:028}"), script.text() + " " + QUESTION);
-        let sent = || send_params(*client, &id, &text, data);
+        let sent = || send_params(*client, &id, &text, data, context);
 
         let rpc = |method: &str, params: String| {
             let body = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#);
@@ -78,14 +78,15 @@ fn headers(client: Client) -> &'static [(&'static str, &'static str)] {
     }
 }
 
-fn send_params(client: Client, id: &str, text: &str, data: &str) -> String {
+fn send_params(client: Client, id: &str, text: &str, data: &str, context: &str) -> String {
     let (id_key, role, text_tag, data_tag) = match client {
         Client::V03 => ("messageId", r#""kind":"message","role":"user""#, r#""kind":"text","#, r#""kind":"data","#),
         Client::Intugle => ("message_id", r#""role":"user""#, r#""media_type":"text/plain","#, ""),
         _ => ("messageId", r#""role":"ROLE_USER""#, "", ""),
     };
     let data_part = if data.is_empty() { String::new() } else { format!(r#",{{{data_tag}"data":{data}}}"#) };
-    format!(r#"{{"message":{{"{id_key}":"{id}",{role},"parts":[{{{text_tag}"text":"{text}"}}{data_part}]}}}}"#)
+    let context = if context.is_empty() { String::new() } else { format!(r#""contextId":"{context}","#) };
+    format!(r#"{{"message":{{"{id_key}":"{id}",{context}{role},"parts":[{{{text_tag}"text":"{text}"}}{data_part}]}}}}"#)
 }
 
 /// A framed `SendMessageRequest`, with the field numbers of `a2a.proto`.

@@ -41,6 +41,8 @@ pub struct Workload {
     pub tasks: Rc<[Task]>,
     /// A JSON object to send as a data part, if not empty.
     pub data: Rc<str>,
+    /// The context that each send names, if not empty.
+    pub context: &'static str,
     pub events: u64,
     pub gap: Duration,
     /// How many agents' events a reply holds.
@@ -60,6 +62,7 @@ impl Workload {
             agents: ["v1".to_owned()].into(),
             tasks: [].into(),
             data: "".into(),
+            context: "",
             events: 1,
             gap: Duration::ZERO,
             sources: 1,

@@ -19,7 +19,14 @@ use crate::store::StoreError;
 const CACHE_BYTES: u64 = 16 << 20;
 /// Up to five are in memory at once, each at about twice this.
 pub const MEMTABLE_BYTES: u64 = 8 << 20;
-const TABLE_BYTES: u64 = 32 << 20;
+/// About what a memtable becomes. Keys are hashes, so a compaction rewrites the whole of the first level, which is
+/// [`FLUSHES_AT_ONCE`] tables.
+const TABLE_BYTES: u64 = 4 << 20;
+const FLUSHES_AT_ONCE: u8 = 8;
+const LEVEL_RATIO: f32 = 8.0;
+/// They mostly sleep. After a flush fjall starts one compaction for each, and small tables need several. And its first
+/// worker takes none, but spins for as long as all the others are busy.
+const WORKERS: usize = 6;
 
 /// One keyspace has all rows, so that one journal orders every write.
 pub struct Database {
@@ -30,8 +37,7 @@ pub struct Database {
 impl Database {
     pub fn open(folder: &Path) -> Result<Self> {
         let builder = fjall::Database::builder(folder).cache_size(CACHE_BYTES).max_cached_files(Some(256));
-        // Of two workers, fjall keeps one for flushes, so that a long compaction does not stall writes.
-        let database = builder.worker_threads(2).journal_compression(CompressionType::None).open()?;
+        let database = builder.worker_threads(WORKERS).journal_compression(CompressionType::None).open()?;
         Ok(Self { rows: database.keyspace("rows", settings)?, database })
     }
 
@@ -83,10 +89,14 @@ impl Database {
 }
 
 fn settings() -> KeyspaceCreateOptions {
+    let compaction = Leveled::default()
+        .with_table_target_size(TABLE_BYTES)
+        .with_l0_threshold(FLUSHES_AT_ONCE)
+        .with_level_ratio_policy(vec![LEVEL_RATIO]);
     // Indexes and filters are read in parts, through the cache, so memory does not grow with the store.
     KeyspaceCreateOptions::default()
         .max_memtable_size(MEMTABLE_BYTES)
-        .compaction_strategy(std::sync::Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)))
+        .compaction_strategy(std::sync::Arc::new(compaction))
         .index_block_partitioning_policy(PartitioningPolicy::all(true))
         .filter_block_partitioning_policy(PartitioningPolicy::all(true))
         .index_block_pinning_policy(PinningPolicy::all(false))

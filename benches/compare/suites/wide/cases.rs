@@ -119,6 +119,9 @@ impl Cases<'_> {
         for (name, client) in [(HTTP2, Client::V1), (rest_on_http2, Client::Rest), (grpc, Client::Grpc)] {
             self.add(name, self.plain.by(client)).needing(Needs::Http2);
         }
+        let named = Workload { context: "thread-1", ..self.plain.clone() };
+        self.add("Call in a named context", named.clone());
+        self.add("Stream of 200 events in a named context", named.streaming(200)).per_event();
         self.add("Get", self.plain.doing(Operation::Get, &[])).tasks = 1000;
         self.add("Cancel", self.plain.doing(Operation::Cancel, &[])).tasks = 1000;
         let one_caller = Workload::plain(&self.lab.callers[..1].into()).over(4);

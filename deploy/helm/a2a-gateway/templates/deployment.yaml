@@ -67,7 +67,7 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: admin}
             periodSeconds: 1
-            failureThreshold: 120
+            failureThreshold: 1800 # A new version may have to upgrade a large store first.
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
