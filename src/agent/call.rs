@@ -99,6 +99,8 @@ pub struct Call {
     /// The value of the agent's `session_header`.
     pub session: Option<Id>,
     pub reading: Reading,
+    /// Its context stands for a name of the client's.
+    pub has_named_context: bool,
     pub observers: Observers,
 }
 
@@ -113,6 +115,7 @@ impl Call {
             placement: Placement::Any,
             session: None,
             reading: Reading::default(),
+            has_named_context: false,
             observers,
         }
     }
@@ -135,7 +138,7 @@ impl Call {
         self.request.ids.context = Some(new.clone());
         let renamed = |json: Bytes| {
             let document = Document::parse(json.clone(), usize::MAX).ok()?;
-            json::splice(&json, &document.replacements(&[Key::ContextId, Key::SessionId], &old, new))
+            json::splice(&json, &document.replacements(&Key::OF_CONTEXT, &old, new))
         };
         if let Some(client) = &mut self.client {
             client.body = client.body.take().and_then(renamed);

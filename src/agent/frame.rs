@@ -138,9 +138,9 @@ impl Frame {
         Some(event)
     }
 
-    /// Puts `new` in each `contextId` field that has `old`, and keeps every other byte.
+    /// Puts `new` in each `contextId` or `sessionId` field that has `old`, and keeps every other byte.
     pub fn rename_context(&mut self, old: &str, new: &Id) {
-        if self.replace_field(Key::ContextId, old, new)
+        if self.replace_field(&Key::OF_CONTEXT, old, new)
             && let Meaning::Outcome(Outcome::Event(event)) = &mut self.meaning
         {
             event.rename_context(old, new);
@@ -148,8 +148,8 @@ impl Frame {
     }
 
     /// Changes the bytes alone, and says whether the meaning must follow.
-    fn replace_field(&mut self, key: Key, old: &str, new: &str) -> bool {
-        let find = |json| binding::parse_reply(json).map(|it| it.replacements(&[key], old, new)).unwrap_or_default();
+    fn replace_field(&mut self, keys: &[Key], old: &str, new: &str) -> bool {
+        let find = |json| binding::parse_reply(json).map(|it| it.replacements(keys, old, new)).unwrap_or_default();
         match &mut self.original {
             Original::Excerpt(_) => return false,
             Original::Body(body) => *body = json::splice(body, &find(body.clone())).unwrap_or_else(|| body.clone()),

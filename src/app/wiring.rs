@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use super::Shared;
 use crate::{
     agent::{Agent, Backend, Describe},
-    config::{self, Config, Isolation, Limits, Name},
+    config::{self, ClientContexts, Config, Isolation, Limits, Name},
     fanout::{Group, GroupCard, GroupProducer},
     files::FileRelay,
     gateway::{Route, Routes},
@@ -99,10 +99,12 @@ impl<'a> Builder<'a> {
         let limits = self.config.limits_with(config.limits.as_ref());
         let agents: Vec<_> = config.members.iter().filter_map(|member| self.config.agents.get(member)).collect();
         let members = config.members.iter().filter_map(|member| self.routes.by_name.get(&member.0));
+        let is_private = |member: &&Name| self.config.client_contexts_of(member) == ClientContexts::Private;
         let group = Arc::new(Group {
             name: name.0.clone(),
             config: config.clone(),
             members: members.map(|route| route.backend.clone()).collect(),
+            private_members: config.members.iter().filter(is_private).map(|member| member.0.clone()).collect(),
             limits,
             store: shared.store.clone(),
             context_retention: Retention(self.config.store.context_retention()),

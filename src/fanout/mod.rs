@@ -36,6 +36,8 @@ pub struct Group {
     pub name: Arc<str>,
     pub config: config::Group,
     pub members: Vec<Backend>,
+    /// The members that keep private contexts, and so can be given a name for one.
+    pub private_members: Vec<Arc<str>>,
     pub limits: Limits,
     pub store: Arc<dyn Store>,
     pub context_retention: Retention,
@@ -75,6 +77,11 @@ impl Group {
         let contexts = self.store.get_many(self.contexts_of(call, call.ids()), &fields).await?;
         for (seat, context) in roster.seats.iter_mut().zip(contexts) {
             seat.context = context.as_deref().map(decode::<MemberContext>).transpose()?.map(|context| context.id);
+            // So that a conversation which the client has named outlives the store, as it would at the member itself.
+            if call.has_named_context && self.private_members.contains(&seat.name) {
+                let context = call.ids().context.as_deref().unwrap_or_default();
+                seat.context.get_or_insert_with(|| format!("{}/{}/{context}", self.name, seat.name).into());
+            }
         }
         Ok(roster)
     }

@@ -1,6 +1,6 @@
 //! A client's webhook, as the gateway keeps it.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use serde::{Deserialize, Serialize};
 
@@ -80,7 +80,15 @@ impl Webhooks {
 
     /// A task's hooks, the oldest first.
     pub(super) async fn hooks_of(&self, agent: &str, caller: &Digest, task: &str) -> Result<Vec<Hook>, Error> {
-        let rows = self.store.rows(list_of(agent, caller, task)).await?;
+        let list = list_of(agent, caller, task);
+        let attached = self.attached.load(SeqCst);
+        if self.without_hooks.get(&list) == Some(attached) {
+            return Ok(Vec::new());
+        }
+        let rows = self.store.rows(list).await?;
+        if rows.is_empty() && !self.store.is_shared() {
+            self.without_hooks.insert(list, attached);
+        }
         let mut hooks = rows.iter().map(|(_, hook)| decode(hook)).collect::<Result<Vec<Hook>, _>>()?;
         hooks.sort_by_key(|hook| hook.registered);
         Ok(hooks)
@@ -101,7 +109,9 @@ impl Webhooks {
         let field = hook.field();
         let mut changes = vec![Change::put(list, &field, encode(hook), self.retention.lifetime())];
         changes.extend(replaced.filter(|old| old.secret != hook.secret).map(|old| Change::remove(old.key(), HOOK)));
-        Ok(self.store.write(changes).await?)
+        let written = self.store.write(changes).await;
+        self.attached.fetch_add(1, SeqCst);
+        Ok(written?)
     }
 
     /// What is still queued for it is not delivered, and expires.

@@ -8,9 +8,10 @@ mod layer;
 mod notify;
 mod queue;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicU64};
 
 use arc_swap::ArcSwap;
+use quick_cache::sync::Cache;
 
 pub use destination::Destinations;
 pub use hook::Hook;
@@ -18,8 +19,10 @@ pub use layer::PushLayer;
 
 use crate::{
     net::Budget,
-    store::{Leases, Retention, Store},
+    store::{Key, Leases, Retention, Store},
 };
+
+const REMEMBERED_TASKS: usize = 16_384;
 
 /// There is one for the process. It outlives reloads, as its deliveries do.
 pub struct Webhooks {
@@ -27,6 +30,10 @@ pub struct Webhooks {
     leases: Leases,
     retention: Retention,
     pub destinations: ArcSwap<Destinations>,
+    /// How many hooks this process has attached, and what that was when each task was last found to have none. A held
+    /// task asks with every batch of its events.
+    attached: AtomicU64,
+    without_hooks: Cache<Key, u64>,
     /// Bounds the connections to receivers.
     attempts: Arc<Budget>,
     this: std::sync::Weak<Self>,
@@ -41,6 +48,8 @@ impl Webhooks {
             leases,
             retention,
             destinations,
+            attached: AtomicU64::new(0),
+            without_hooks: Cache::new(REMEMBERED_TASKS),
             attempts: calls.half(),
             this: this.clone(),
         })

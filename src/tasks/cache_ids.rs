@@ -66,8 +66,7 @@ pub struct HandedOut {
 
 impl HandedOut {
     pub fn new(ledger: Arc<Ledger>, call: &Call) -> Arc<Self> {
-        let sent = call.request().message.iter().flat_map(|message| &message.parts).filter_map(cache::id_in);
-        Arc::new(Self { ledger, seen: Mutex::new(sent.collect()) })
+        Arc::new(Self { ledger, seen: Mutex::new(HashSet::from_iter(cache::sent_in(call.request()))) })
     }
 }
 

@@ -127,11 +127,10 @@ impl Claims {
                 standing.is_foreign |= is_shared != Some(false);
                 continue;
             }
-            // To an agent that tells spellings apart, another one may be the context of a caller whose claim is lost.
-            let covers_id = match spelling {
-                [] => is_shared != Some(false),
-                _ if self.are_private() => is_shared == Some(true) && spelling == tag_of(id),
-                _ => is_shared != Some(false),
+            // At an agent that was elsewhere, or in another spelling, it may be the id of a caller whose claim is lost.
+            let covers_id = match self.are_private() {
+                true => is_shared == Some(true) && (spelling.is_empty() || spelling == tag_of(id)),
+                false => is_shared != Some(false),
             };
             if !covers_id {
                 continue;

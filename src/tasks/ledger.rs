@@ -36,6 +36,12 @@ pub struct Ledger {
     names_stored: Cache<Digest, i64>,
 }
 
+pub(super) struct Recorded {
+    pub record: TaskRecord,
+    /// No other caller's record of the same id outweighs it.
+    pub is_owned: bool,
+}
+
 /// What a task's record is thought to take the place of.
 #[derive(Clone)]
 pub enum Before {
@@ -82,26 +88,27 @@ impl Ledger {
         Ok(records)
     }
 
-    /// The caller's record of the task with this key, whoever else may have one.
-    pub(super) async fn recorded_under(&self, caller: &Digest, key: Key) -> Result<Option<TaskRecord>, StoreError> {
-        let own = self.records(key).await?.into_iter().find(|(field, _)| field.starts_with(caller));
-        Ok(own.map(|(_, record)| record).filter(|record| !record.is_forgotten))
-    }
-
-    pub async fn recorded(&self, caller: &Digest, task: &str) -> Result<Option<TaskRecord>, StoreError> {
-        self.recorded_under(caller, task_rows::key_of(task)).await
-    }
-
-    /// The task, if it is this caller's.
+    /// The caller's record of the task with this key.
     ///
     /// An agent that restarts may give an old id to a new task, which is then the later caller's. If the
     /// context is the same too, the agent may have shown one task to two callers, and it is nobody's.
-    pub async fn owned(&self, caller: &Digest, task: &str) -> Result<Option<TaskRecord>, StoreError> {
-        let mut others = self.records(task_rows::key_of(task)).await?;
+    pub(super) async fn look_up(&self, caller: &Digest, key: Key) -> Result<Option<Recorded>, StoreError> {
+        let mut others = self.records(key).await?;
         let Some(own) = others.iter().position(|(field, _)| field.starts_with(caller)) else { return Ok(None) };
-        let (_, own) = others.swap_remove(own);
-        let prevails = others.iter().all(|(_, other)| other.since < own.since && other.context != own.context);
-        Ok((prevails && !own.is_forgotten).then_some(own))
+        let (_, record) = others.swap_remove(own);
+        let is_owned = others.iter().all(|(_, other)| other.since < record.since && other.context != record.context);
+        Ok((!record.is_forgotten).then_some(Recorded { record, is_owned }))
+    }
+
+    /// The caller's record of a task, whoever else may have one.
+    pub async fn recorded(&self, caller: &Digest, task: &str) -> Result<Option<TaskRecord>, StoreError> {
+        Ok(self.look_up(caller, task_rows::key_of(task)).await?.map(|found| found.record))
+    }
+
+    /// The task, if it is this caller's.
+    pub async fn owned(&self, caller: &Digest, task: &str) -> Result<Option<TaskRecord>, StoreError> {
+        let found = self.look_up(caller, task_rows::key_of(task)).await?;
+        Ok(found.filter(|found| found.is_owned).map(|found| found.record))
     }
 
     /// Writes a task's record, unless the store has a later one, and with it the `other` rows.
@@ -162,15 +169,15 @@ impl Ledger {
         if !self.records(task_rows::key_of(task)).await?.is_empty() {
             return Ok(());
         }
-        let now = now();
         let record = TaskRecord {
             id: task.clone(),
             context: context.cloned(),
             replica: None,
             session: None,
             state: State::Unknown,
-            updated: now,
-            since: now,
+            // Last in its lists, so that learning its real time cannot move it onto a page that is yet to come.
+            updated: 0,
+            since: now(),
             written: 0,
             context_name,
             is_forgotten: false,

@@ -1,13 +1,18 @@
 //! `ListTasks`, from the caller's own records, for every agent.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{StreamExt, future::try_join_all, stream};
 
-use super::{Ledger, contexts::Meaning};
+use super::{
+    Ledger, Owned,
+    contexts::Meaning,
+    ledger::{Before, Recorded},
+    recorder::Known,
+};
 use crate::{
-    agent::{Agent, Answer, Call, Placement},
+    agent::{Answer, Call},
     protocol::{
         Error, Operation, Reason, fold,
         json::Json,
@@ -34,20 +39,20 @@ const MAX_PAGE_BYTES: usize = 32 << 20;
 /// Some tasks of a list, the latest status first.
 struct Found {
     /// Each with its place in the order. A page token is the place of the last task given.
-    tasks: Vec<(Field, TaskRecord)>,
+    tasks: Vec<(Field, Recorded)>,
     /// The place after which there may be more.
     more_after: Option<Field>,
     total: u64,
 }
 
-/// `agent` has all its layers, so each task that is fetched from it is checked and recorded.
-pub async fn page(ledger: Arc<Ledger>, agent: Arc<dyn Agent>, call: Call) -> Result<Answer, Error> {
-    Lister { ledger, agent }.list(call).await
+/// Each task is fetched through the layers inside `owned`, and recorded.
+pub async fn page(owned: Arc<Owned>, call: Call) -> Result<Answer, Error> {
+    Lister { ledger: owned.ledger.clone(), owned }.list(call).await
 }
 
 struct Lister {
     ledger: Arc<Ledger>,
-    agent: Arc<dyn Agent>,
+    owned: Arc<Owned>,
 }
 
 impl Lister {
@@ -134,18 +139,21 @@ impl Lister {
             let mut selected = store.select(list, selection.clone()).await?;
             let has_more = selected.fields.len() > room;
             selected.fields.truncate(room);
-            let lookups =
-                selected.fields.iter().map(|entry| self.ledger.recorded_under(caller, task_rows::key_in(entry)));
+            let lookups = selected.fields.iter().map(|entry| self.ledger.look_up(caller, task_rows::key_in(entry)));
             let records = try_join_all(lookups).await?;
             let mut stale = Vec::new();
+            let mut mislisted = HashMap::new();
             for (entry, record) in selected.fields.iter().zip(records) {
                 let is_listed = |record: &TaskRecord| {
                     record.entry(task_rows::key_in(entry)) == *entry
                         && self.ledger.owner(caller).lists_of(record).any(|own| own == list)
                 };
                 match record {
-                    Some(record) if is_listed(&record) => found.tasks.push((entry[1..].into(), record)),
-                    Some(_) => stale.push(Change::remove(list, entry)),
+                    Some(record) if is_listed(&record.record) => found.tasks.push((entry[1..].into(), record)),
+                    Some(Recorded { record, .. }) => {
+                        stale.push(Change::remove(list, entry));
+                        mislisted.insert(task_rows::key_in(entry), record);
+                    }
                     // In a cluster the record may be a moment behind its entry.
                     None => selected.total = selected.total.saturating_sub(1),
                 }
@@ -153,7 +161,7 @@ impl Lister {
             found.total = selected.total.saturating_sub(stale.len() as u64);
             found.more_after = selected.fields.last().filter(|_| has_more).map(|entry| entry[1..].into());
             if !stale.is_empty() {
-                let _ = store.write(stale).await.inspect_err(StoreError::count);
+                let _ = self.mend(caller, mislisted.into_values(), stale).await.inspect_err(StoreError::count);
             }
             if !has_more || found.tasks.len() == wanted {
                 break;
@@ -163,14 +171,39 @@ impl Lister {
         Ok(found)
     }
 
+    /// A crash may have come before a task's new entry was written, so that is written before its old one is removed.
+    async fn mend(
+        &self,
+        caller: &Digest,
+        records: impl Iterator<Item = TaskRecord>,
+        stale: Vec<Change>,
+    ) -> Result<(), StoreError> {
+        for record in records {
+            self.ledger.record(caller, &record, Before::Recorded(Some(record.clone())), Vec::new()).await?;
+        }
+        self.ledger.store.write(stale).await
+    }
+
     /// `None` if the task is gone.
-    async fn fetch(&self, call: &Call, record: &TaskRecord, for_state: bool) -> Result<Option<Task>, Error> {
+    async fn fetch(
+        &self,
+        call: &Call,
+        Recorded { record, is_owned }: &Recorded,
+        for_state: bool,
+    ) -> Result<Option<Task>, Error> {
         let mut get = call.related(Operation::Get, Some(record.id.clone()));
-        get.placement = Placement::Any;
         get.edit().history_length = if for_state { Some(0) } else { call.request().history_length };
-        match self.agent.clone().perform(get).await.and_then(Answer::into_task) {
+        let fetched = if *is_owned || !self.owned.rules.checks {
+            self.owned.pass_on(get, Known { task: Some(record.clone()), ..Known::default() }).await
+        } else {
+            Err(Error::task_not_found())
+        };
+        match fetched.and_then(Answer::into_task) {
             Err(error) if error.reason == Reason::TaskNotFound => {
-                self.ledger.forget(call.caller(), record).await?;
+                // Until a replica has answered for the task, this may only have been the wrong one.
+                if record.written != 0 {
+                    self.ledger.forget(call.caller(), record).await?;
+                }
                 Ok(None)
             }
             fetched => fetched.map(Some),
@@ -182,15 +215,16 @@ impl Lister {
         &self,
         call: &Call,
         query: &ListQuery,
-        record: TaskRecord,
+        recorded: Recorded,
         deadline: tokio::time::Instant,
     ) -> Result<Option<Task>, Error> {
-        let mut task = match tokio::time::timeout_at(deadline, self.fetch(call, &record, false)).await {
+        let mut task = match tokio::time::timeout_at(deadline, self.fetch(call, &recorded, false)).await {
             Ok(Ok(Some(task))) => task,
             Ok(Ok(None)) => return Ok(None),
             Ok(Err(error)) if error.reason.json_rpc_status() == 503 => return Err(error),
             _ => {
-                let time = jiff::Timestamp::from_microsecond(record.updated).ok();
+                let record = recorded.record;
+                let time = jiff::Timestamp::from_microsecond(record.updated).ok().filter(|_| record.updated != 0);
                 let timestamp = time.map(|time| Json::string(&time.to_string()));
                 let status = Status { state: record.state, timestamp, ..Status::default() };
                 let metadata = Some(Json::literal(r#"{"a2a-gateway/lastSeen":true}"#));

@@ -41,18 +41,11 @@ pub struct Owned {
 impl Agent for Owned {
     fn perform(self: Arc<Self>, mut call: Call) -> Pending {
         if call.operation() == Operation::List {
-            return Box::pin(list::page(self.ledger.clone(), self, call));
+            return Box::pin(list::page(self, call));
         }
         Box::pin(async move {
             let known = self.admit(&mut call).await.map_err(Error::unsent)?;
-            call.observers.add(Recorder::new(self.ledger.clone(), self.metrics.clone(), Some(known)));
-            if call.profile.description.agents.hand_out_cache_ids
-                && self.rules.checks
-                && call.operation().sends_message()
-            {
-                call.observers.add(cache_ids::HandedOut::new(self.ledger.clone(), &call));
-            }
-            self.inner.clone().perform(call).await
+            self.pass_on(call, known).await
         })
     }
 
@@ -63,7 +56,7 @@ impl Agent for Owned {
 }
 
 impl Owned {
-    /// Checks every id that the call names, and says where the call must go.
+    /// Checks every id that the call names.
     async fn admit(&self, call: &mut Call) -> Result<Known, Error> {
         let sends = call.operation().sends_message();
         if sends && call.ids().task.is_none() {
@@ -75,9 +68,16 @@ impl Owned {
         let mut known = if names_any { Box::pin(self.check(call)).await? } else { Known::default() };
         known.is_new_turn = sends;
         known.is_new_task = sends && !names_any && call.request().push.is_none();
+        Ok(known)
+    }
+
+    /// Sends a call that has been checked to where it must go, and records what comes back.
+    pub(super) fn pass_on(&self, mut call: Call, mut known: Known) -> Pending {
+        let sends = call.operation().sends_message();
         known.caller = Some(call.origin.caller.clone());
         if known.renames().next().is_some() || known.unmade_name.is_some() {
             call.reading = call.reading.max(Reading::EveryEvent);
+            call.has_named_context = true;
         }
         if sends
             && call.ids().context.is_none()
@@ -97,7 +97,11 @@ impl Owned {
             known.session = of_task.or(claim.and_then(|claim| claim.session.clone())).or_else(|| Some(mint_id()));
             call.session.clone_from(&known.session);
         }
-        Ok(known)
+        call.observers.add(Recorder::new(self.ledger.clone(), self.metrics.clone(), Some(known)));
+        if sends && self.rules.checks && call.profile.description.agents.hand_out_cache_ids {
+            call.observers.add(cache_ids::HandedOut::new(self.ledger.clone(), &call));
+        }
+        self.inner.clone().perform(call)
     }
 
     async fn check(&self, call: &mut Call) -> Result<Known, Error> {

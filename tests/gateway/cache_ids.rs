@@ -44,7 +44,7 @@ async fn an_id_that_the_agent_hands_out_is_that_callers() {
     let gateway = agent.fronted("intugle", "").await;
     for (dialect, id) in [(Intugle, "abc123"), (V1, "def456")] {
         assert_contains(&gateway.client().call("a", dialect.stream(id)).await.text, id);
-        let echoed = json!({"text": "mine", "metadata": {"cache_id": id}});
+        let echoed = json!({"text": "mine", "metadata": {"cacheId": "x", "cache_id": id}});
         assert_contains(&gateway.caller("bob", "a2a:all").call("a", dialect.stream("x").part(echoed)).await.text, id);
         assert_eq!(sent(&agent, &gateway, "a", "alice", id).await, id);
         assert_ne!(sent(&agent, &gateway, "a", "bob", id).await, id);

@@ -46,6 +46,29 @@ async fn two_callers_use_one_name_and_keep_it_when_the_store_is_lost() {
 }
 
 #[tokio::test]
+async fn a_named_conversation_with_a_group_outlives_the_store_too() {
+    let agent = Mock::remembering().await;
+    let mut heard = Vec::new();
+    for (caller, text) in [("alice", "a"), ("bob", "b"), ("alice", "c")] {
+        let gateway = agent.fronted("1.0", "[groups.g]\nmembers = ['a']").await;
+        heard.push(gateway.caller(caller, "a2a:all").run("g", V1.send(text).context(NAME)).await.text());
+    }
+    assert_eq!(heard, ["a", "b", "a|c"]);
+}
+
+#[tokio::test]
+async fn a_claim_at_an_agent_that_is_gone_opens_nothing_at_another() {
+    let (gone, agent) = (Mock::remembering().await, Mock::remembering().await);
+    let mut first = gone.fronted("1.0", "client_contexts = true").await;
+    say(&first, "bob", "hi", NAME).await;
+    first.kill().await;
+    let store = format!("[store]\nurl = 'file:{}'", first.setup.path("state").display());
+    let gateway = Gateway::start(agent.config("b", "1.0") + &store).await;
+    gateway.caller("bob", "a2a:all").run("b", V1.send("hi").context(NAME)).await;
+    assert_ne!(agent.last_call().context_id(), NAME);
+}
+
+#[tokio::test]
 async fn a_context_that_the_agent_made_is_passed_on_only_for_its_caller() {
     let agent = Mock::remembering().await;
     let gateway = agent.fronted("1.0", "").await;

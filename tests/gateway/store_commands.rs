@@ -1,6 +1,13 @@
 //! `store export`, `store import` and `store adopt`.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
 
 use crate::support::*;
 
@@ -126,4 +133,33 @@ async fn one_wrong_line_adopts_nothing_and_is_named() {
     }
     gateway.client().run("a", V1.send("hi").context("good")).await;
     assert_ne!(agent.last_call().context_id(), "good");
+}
+
+#[tokio::test]
+async fn adopted_tasks_are_each_listed_once_and_outlive_a_replica_that_lacks_them() {
+    let is_known = Arc::new(AtomicBool::new(false));
+    let knows = is_known.clone();
+    let agent = Mock::agent(move |seen| {
+        let mut task = seen.task("COMPLETED", "");
+        task["result"]["status"]["timestamp"] = "2020-01-01T00:00:00Z".into();
+        Reply::json(if knows.load(SeqCst) {
+            task
+        } else {
+            seen.failure(json!({"code": -32001, "message": "Task not found"}))
+        })
+    })
+    .await;
+    let gateway = agent.fronted("1.0", NO_RATE_LIMIT).await;
+    gateway.write("old.csv", (0..150).map(|number| format!("a,c,test|alice,t{number}\n")).collect::<String>());
+    succeeds(&gateway.setup, "adopt", gateway.setup.path("old.csv")).await;
+    assert_eq!(gateway.client().listed_ids("a", json!({})).await, [""; 0]);
+
+    is_known.store(true, SeqCst);
+    let (mut listed, mut token) = (0, json!(""));
+    while listed == 0 || token != "" {
+        let page = gateway.client().list("a", json!({"pageToken": token})).await;
+        listed += page["tasks"].as_array().unwrap().len();
+        token = page["nextPageToken"].clone();
+    }
+    assert_eq!(listed, 150);
 }

@@ -47,6 +47,9 @@ keys! {
 const _: () = assert!(KEYS.len() < 128);
 
 impl Key {
+    /// The keys that name a context. The second is from before 0.2, and some agents still take it.
+    pub(crate) const OF_CONTEXT: [Self; 2] = [Self::ContextId, Self::SessionId];
+
     /// Recognises a key as it is written, quotes included.
     #[inline]
     pub(super) fn of(literal: &[u8]) -> Self {

@@ -7,7 +7,7 @@ use super::{
     database::Database,
     request::{Read, Reply},
     row::{self, Name, RECEIPTS, Row, Time},
-    runs::Group,
+    runs::{CHEAP_RUNS, Group},
     status::Status,
 };
 use crate::store::{Change, Field, Key, Page, Portion, Selected, Selection};
@@ -16,7 +16,6 @@ const PAGE_ROWS: usize = 2048;
 const PAGE_BYTES: u64 = 4 << 20;
 /// A count that has to read more than this has the writer count the group's runs, for the next time.
 const CHEAP_ROWS: u64 = 1024;
-const CHEAP_RUNS: usize = 3;
 
 /// `recount` is told of a list's group that was costly to count.
 pub fn answer(status: &Status, read: Read, recount: impl Fn(Group)) -> Result<Reply> {

@@ -23,6 +23,8 @@ use super::{
 use crate::store::{Record, decode, encode};
 
 const RUN_LENGTH: u32 = 256;
+/// So many uncounted runs are left for a reader to go through.
+pub const CHEAP_RUNS: usize = 3;
 /// One in so many writes to groups without runs is noted. A group that is noted twice is taken to be busy.
 const SAMPLED: u32 = 64;
 const MAX_NOTED: usize = 4096;
@@ -67,6 +69,10 @@ pub struct Plan {
 
 fn group_of(name: &[u8]) -> Option<Group> {
     name.first_chunk().copied()
+}
+
+fn uncounted_in(runs: &BTreeMap<Name, Run>, now: Time) -> Vec<Name> {
+    runs.iter().filter(|(_, run)| run.valid_count(now).is_none()).map(|(start, _)| start.clone()).collect()
 }
 
 fn row_of(start: &[u8]) -> Vec<u8> {
@@ -141,7 +147,13 @@ impl Runs {
     /// The starts of a group's runs that are not counted. A group without runs is given one.
     pub fn uncounted(&mut self, group: Group, now: Time, commit: &mut Commit) -> Vec<Name> {
         let Some(runs) = self.groups.get(&group) else { return vec![self.adopt(group, commit)] };
-        runs.iter().filter(|(_, run)| run.valid_count(now).is_none()).map(|(start, _)| start.clone()).collect()
+        uncounted_in(runs, now)
+    }
+
+    /// The groups that many uncounted runs make costly to count, with the starts of those.
+    pub fn scattered(&self, now: Time) -> impl Iterator<Item = (Group, Vec<Name>)> {
+        let groups = self.groups.iter().map(move |(group, runs)| (*group, uncounted_in(runs, now)));
+        groups.filter(|(_, uncounted)| uncounted.len() > CHEAP_RUNS)
     }
 
     pub fn groups(&self) -> Vec<Group> {

@@ -189,11 +189,10 @@ fn write(mut writer: Writer, queue: &Queue<Write>) {
     let mut next_tick = Instant::now() + TICK;
     loop {
         let mut state = queue.state.lock();
-        queue.has_requests.wait_while_until(
-            &mut state,
-            |state| state.requests.is_empty() && !state.is_closed,
-            next_tick,
-        );
+        if !writer.has_runs_to_count() {
+            let is_idle = |state: &mut Queued<Write>| state.requests.is_empty() && !state.is_closed;
+            queue.has_requests.wait_while_until(&mut state, is_idle, next_tick);
+        }
         let writes: Vec<_> = state.requests.drain(..).collect();
         let is_closed = state.is_closed;
         state.bytes = 0;
@@ -204,6 +203,7 @@ fn write(mut writer: Writer, queue: &Queue<Write>) {
         if is_closed {
             return drop(writer.sync());
         }
+        writer.count_some_runs();
         if Instant::now() >= next_tick {
             writer.tend();
             next_tick = Instant::now() + TICK;

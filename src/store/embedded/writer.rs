@@ -6,6 +6,7 @@ use std::{
 };
 
 use foldhash::HashSet;
+use indexmap::IndexMap;
 
 use super::{
     Result,
@@ -19,8 +20,8 @@ use super::{
 };
 use crate::store::{Change, Guard, Key, StoreError, Table, damage};
 
-/// How many runs are counted for one request, which other writes wait behind.
-const RUNS_AT_ONCE: usize = 64;
+/// How many runs are counted at a time, which writes wait behind.
+const RUNS_AT_ONCE: usize = 16;
 
 pub struct Writer {
     folder: PathBuf,
@@ -29,6 +30,9 @@ pub struct Writer {
     /// After one failed write fjall refuses all, until it is opened again.
     failure: Option<StoreError>,
     is_synced: bool,
+    /// The groups of lists whose runs are being counted, between writes. The last is first.
+    to_count: IndexMap<Group, Vec<Name>>,
+    has_written_since_counting: bool,
 }
 
 /// The writes that will go into the next commit.
@@ -45,7 +49,15 @@ impl Writer {
     pub fn open(folder: &Path, status: Arc<Status>) -> Result<(Self, Option<String>)> {
         let (receipts, loss) = Self::open_database(folder, &status)?;
         status.size.store(receipts.size(), Relaxed);
-        let writer = Self { folder: folder.to_owned(), status, receipts, failure: None, is_synced: true };
+        let writer = Self {
+            folder: folder.to_owned(),
+            status,
+            receipts,
+            failure: None,
+            is_synced: true,
+            to_count: IndexMap::new(),
+            has_written_since_counting: true,
+        };
         writer.publish_fault();
         Ok((writer, loss))
     }
@@ -71,6 +83,7 @@ impl Writer {
             Ok(database) => database,
             Err(error) => return writes.into_iter().for_each(|(_, reply)| drop(reply.send(Err(error.clone())))),
         };
+        self.has_written_since_counting = true;
         let has_guards = writes.iter().any(|(write, _)| !matches!(write, Write::Always(_)));
         let mut pending = Pending::new(&database, has_guards);
         for (write, reply) in writes {
@@ -104,6 +117,20 @@ impl Writer {
         Ok(())
     }
 
+    pub fn has_runs_to_count(&self) -> bool {
+        !self.to_count.is_empty()
+    }
+
+    pub fn count_some_runs(&mut self) {
+        let Some((group, mut starts)) = self.to_count.pop() else { return };
+        let Some(database) = self.status.database().ok().filter(|_| self.failure.is_none()) else { return };
+        let runs_to_count = starts.split_off(starts.len().saturating_sub(RUNS_AT_ONCE));
+        let _ = self.commit(&database, Pending { runs_to_count, ..Pending::new(&database, false) });
+        if !starts.is_empty() {
+            self.to_count.insert(group, starts);
+        }
+    }
+
     /// Adds a write to the next commit, unless its guard does not hold.
     fn stage(&mut self, database: &Database, write: Write, pending: &mut Pending) -> Result<bool> {
         let now = row::now();
@@ -130,7 +157,8 @@ impl Writer {
             Write::Recount(group) => {
                 if let Ok(group) = Group::try_from(group) {
                     let uncounted = self.status.runs.lock().uncounted(group, now, &mut pending.commit);
-                    pending.runs_to_count.extend(uncounted.into_iter().take(RUNS_AT_ONCE));
+                    self.to_count.shift_remove(&group);
+                    self.to_count.insert(group, uncounted);
                 }
                 Vec::new()
             }
@@ -210,6 +238,9 @@ impl Writer {
             self.reopen();
         } else if self.failure.is_none() && !self.is_synced {
             let _ = self.sync();
+        } else if self.to_count.is_empty() && std::mem::take(&mut self.has_written_since_counting) {
+            // A second without a write is a good time to spare the next reader the counting.
+            self.to_count.extend(self.status.runs.lock().scattered(row::now()));
         }
         self.publish_fault();
     }

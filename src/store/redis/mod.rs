@@ -89,14 +89,20 @@ impl Store for Redis {
 
     async fn write_if(&self, key: Key, guard: Guard, changes: Vec<Change>) -> Result<bool> {
         let (own, others): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| change.key == key);
-        let write = self.link.call(|session| async move {
-            let holds = session.write_key(key, Condition::Guard(&guard), &own.iter().collect::<Vec<_>>()).await?;
-            if holds {
-                session.write(Condition::None, &others).await?;
-            }
-            Ok(holds)
-        });
-        in_time(write).await
+        let has_two_steps = !others.is_empty();
+        let link = self.link.clone();
+        let write = async move {
+            let write = link.call(|session| async move {
+                let holds = session.write_key(key, Condition::Guard(&guard), &own.iter().collect::<Vec<_>>()).await?;
+                if holds {
+                    session.write(Condition::None, &others).await?;
+                }
+                Ok(holds)
+            });
+            in_time(write).await
+        };
+        // A caller who leaves must not stop it between the two.
+        if has_two_steps { tokio::spawn(write).await.map_err(|_| no_answer())? } else { write.await }
     }
 
     async fn restore(&self, rows: Vec<Change>) -> Result<()> {

@@ -70,11 +70,16 @@ impl RunningTurn {
         self.state.lock().saved()
     }
 
+    /// For a subscriber who reads every batch from the store.
+    pub fn keep_batches(&self) -> Subscription {
+        Subscription { published: None, _token: self.subscribers.token() }
+    }
+
     /// The task, and the batches from there on.
     pub fn join(&self) -> (Saved, Option<Subscription>) {
         let mut state = self.state.lock();
         let published = state.published.as_ref().map(broadcast::Sender::subscribe);
-        (state.saved(), Some(Subscription { published, _token: self.subscribers.token() }))
+        (state.saved(), Some(Subscription { published, ..self.keep_batches() }))
     }
 }
 

@@ -46,7 +46,8 @@ impl Held {
                 tokio::time::sleep(gap).await;
                 gap = (gap * 5 / 4).min(LONGEST_GAP);
             }
-            for await batch in self.tail(call, next, None) {
+            let subscription = self.holder.running_turn(&stored_task.key).map(|running| running.keep_batches());
+            for await batch in self.tail(call, next, subscription) {
                 yield batch?;
             }
         }

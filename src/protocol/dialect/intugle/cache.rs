@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue};
 use crate::protocol::{
     Error, Reason,
     json::{self, Document, Json, Value},
-    model::{Event, Id, Part, Role},
+    model::{Content, Event, Id, Request, Role},
 };
 
 pub(crate) const HEADER: &str = "x-cache-payload";
@@ -57,10 +57,25 @@ pub fn rename(headers: &mut HeaderMap, renames: &[(Id, Id)]) -> Result<(), Error
     Ok(())
 }
 
-pub fn id_in(part: &Part) -> Option<Id> {
-    let metadata = part.metadata.as_ref().filter(|metadata| metadata.is_object())?.open()?;
-    let id = members(&metadata).find_map(Value::text)?;
-    (id.len() <= MAX_ID_BYTES).then(|| Id::from(&*id))
+fn ids_in(metadata: Option<&Json>) -> Vec<Id> {
+    let Some(metadata) = metadata.filter(|metadata| metadata.is_object()).and_then(Json::open) else {
+        return Vec::new();
+    };
+    members(&metadata).filter_map(Value::text).filter(|id| id.len() <= MAX_ID_BYTES).map(|id| Id::from(&*id)).collect()
+}
+
+/// Those in any `metadata` that a client has sent.
+pub fn sent_in(request: &Request) -> Vec<Id> {
+    let mut ids = ids_in(request.metadata.as_ref());
+    let Some(message) = &request.message else { return ids };
+    ids.extend(ids_in(message.metadata.as_ref()));
+    for part in &message.parts {
+        ids.extend(ids_in(part.metadata.as_ref()));
+        if let Content::Unknown(whole) = &part.content {
+            ids.extend(ids_in(whole.member("metadata").as_ref()));
+        }
+    }
+    ids
 }
 
 /// Those in what the agent now says. A task's history may hold what a client wrote.
@@ -72,7 +87,7 @@ pub fn handed_out_in(event: &Event) -> impl Iterator<Item = Id> {
         Event::Artifact(update) => (std::slice::from_ref(&update.artifact), None),
     };
     let said = message.into_iter().filter(|message| message.role == Role::Agent).flat_map(|message| &message.parts);
-    artifacts.iter().flat_map(|artifact| &artifact.parts).chain(said).filter_map(id_in)
+    artifacts.iter().flat_map(|artifact| &artifact.parts).chain(said).flat_map(|part| ids_in(part.metadata.as_ref()))
 }
 
 pub fn refused() -> Error {
