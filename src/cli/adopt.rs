@@ -10,13 +10,13 @@ use crate::{
     auth,
     config::Config,
     net::BoxError,
+    protocol::read::MAX_ID_BYTES,
     store::{Store, StoreError},
     tasks::{self, Adoption, Ledger, SharedOrigins},
 };
 
 /// In the order of a file that has no heading.
 const COLUMNS: [&str; 4] = ["agent", "context", "caller", "task"];
-const MAX_ID_BYTES: usize = 1024;
 const MAX_SHOWN: usize = 20;
 const AT_ONCE: usize = 64;
 

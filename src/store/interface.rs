@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Field, Key, StoreError};
 
+/// Just inside the two seconds that a call may take.
+pub(super) const CALL_TIME: Duration = Duration::from_millis(1900);
+
 /// One row written or removed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Change {

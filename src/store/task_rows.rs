@@ -113,6 +113,11 @@ impl Owner {
 }
 
 impl TaskRecord {
+    /// Whether a replica has answered for the task. One that was only adopted, or named in a notification, is undated.
+    pub fn is_confirmed(&self) -> bool {
+        self.written != 0
+    }
+
     /// Its field in a list. `key` is its own.
     pub fn entry(&self, key: Key) -> Field {
         let mut entry = place(self.updated, &key.digest);

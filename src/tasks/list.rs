@@ -201,7 +201,7 @@ impl Lister {
         match fetched.and_then(Answer::into_task) {
             Err(error) if error.reason == Reason::TaskNotFound => {
                 // Until a replica has answered for the task, this may only have been the wrong one.
-                if record.written != 0 {
+                if record.is_confirmed() {
                     self.ledger.forget(call.caller(), record).await?;
                 }
                 Ok(None)

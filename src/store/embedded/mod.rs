@@ -24,14 +24,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Change, Dump, Field, Guard, Key, Opening, Page, Purpose, Selected, Selection, Store, StoreError};
+use super::{
+    Change, Dump, Field, Guard, Key, Opening, Page, Purpose, Selected, Selection, Store, StoreError,
+    interface::CALL_TIME,
+};
 use request::{Read, Reply, Request, Write};
 use threads::Threads;
 
 type Result<T> = std::result::Result<T, StoreError>;
-
-/// Just inside the two seconds that a call may take.
-const CALL_TIME: Duration = Duration::from_millis(1900);
 
 pub async fn open(folder: &Path, max_size: u64, retention: Duration, opening: Opening) -> Result<Arc<dyn Store>> {
     if opening.purpose != Purpose::Serve

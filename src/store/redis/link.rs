@@ -12,11 +12,12 @@ use super::{
     audit::Audit,
     dial::Dialer,
     format1::{self, MARKER, UPGRADING},
-    session::{CALL_TIME, Session, explain, full, no_answer},
+    session::{Session, explain, full, no_answer},
 };
 use crate::store::{
     Opening, Purpose, RedisLocation, StoreError, Topology,
     format::{self, Format},
+    interface::CALL_TIME,
 };
 
 const PROBE_EVERY: Duration = Duration::from_millis(500);

@@ -20,10 +20,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Change, Dump, Field, Guard, Key, Opening, Page, Portion, RedisLocation, Selected, Selection, Store, StoreError,
+    interface::CALL_TIME,
 };
 use link::Link;
 use scripts::Script;
-use session::{CALL_TIME, Condition, Names, no_answer};
+use session::{Condition, Names, no_answer};
 
 type Result<T> = std::result::Result<T, StoreError>;
 

@@ -14,10 +14,8 @@ use super::{
     dial::Connection,
     scripts::{self, Script},
 };
-use crate::store::{Change, Guard, Key, StoreError, Table};
+use crate::store::{Change, Guard, Key, StoreError, Table, interface::CALL_TIME};
 
-/// Just inside the two seconds that a call may take.
-pub const CALL_TIME: Duration = Duration::from_millis(1900);
 const FIRST_CURSOR: &[u8] = b"0";
 
 /// How the keys of a format are named.

@@ -8,11 +8,11 @@ use crate::protocol::{
     Error, Reason,
     json::{self, Document, Json, Value},
     model::{Content, Event, Id, Request, Role},
+    read::MAX_ID_BYTES,
 };
 
 pub(crate) const HEADER: &str = "x-cache-payload";
 const MAX_NAMED: usize = 4;
-const MAX_ID_BYTES: usize = 1024;
 
 fn invalid() -> Error {
     Error::new(Reason::InvalidParams, "x-cache-payload must be a JSON object whose cache_id is a string")
